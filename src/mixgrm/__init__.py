@@ -1,0 +1,39 @@
+"""Generative reward models that judge taste with breadth and correctness with depth."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from mixgrm.core.decisions import Decision, Pass
+from mixgrm.core.errors import EngineError, InputError, MixgrmError
+from mixgrm.core.pairs import Example, Message, Pair
+from mixgrm.core.rationales import Unit
+from mixgrm.core.telemetry import turn_off_telemetry
+
+if TYPE_CHECKING:
+    from mixgrm.data.sources import read_examples
+    from mixgrm.judging.judge import Judge
+
+__all__ = [
+    "Decision",
+    "EngineError",
+    "Example",
+    "InputError",
+    "Judge",
+    "Message",
+    "MixgrmError",
+    "Pair",
+    "Pass",
+    "Unit",
+    "read_examples",
+]
+
+turn_off_telemetry()
+
+# Loaded on first use, so that `import mixgrm` and `mixgrm --help` stay quick.
+_LAZY = {"Judge": "mixgrm.judging.judge", "read_examples": "mixgrm.data.sources"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'mixgrm' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

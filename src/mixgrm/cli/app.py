@@ -1,0 +1,28 @@
+"""The `mixgrm` command."""
+
+from typing import Annotated
+
+import typer
+
+from mixgrm.cli.judge import judge
+
+# Typer's tracebacks would print local variables, and with them keys.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command(no_args_is_help=True)(judge)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"mixgrm {version('mixgrm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Generative reward models: judges that reason, then say which response is better."""

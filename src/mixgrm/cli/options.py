@@ -1,0 +1,130 @@
+"""Options that every command which calls a model or reads rows shares."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from mixgrm.core.decisions import Style
+from mixgrm.core.errors import InputError
+from mixgrm.data.rows import Format
+from mixgrm.engines.loading import BackendName
+
+
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **more)
+
+
+Model = Annotated[
+    str,
+    _option(
+        "Model",
+        "A hub name or folder to run here, or with --base-url the server's name for its model.",
+        "--model",
+        "-m",
+        envvar="MIXGRM_MODEL",
+        metavar="NAME",
+    ),
+]
+BaseUrl = Annotated[
+    str | None,
+    _option(
+        "Model",
+        "An OpenAI-compatible server. Its key is read from MIXGRM_API_KEY or OPENAI_API_KEY.",
+        metavar="URL",
+    ),
+]
+Backend = Annotated[BackendName, _option("Model", "What runs a model in this process.")]
+Concurrency = Annotated[int, _option("Model", "Calls in flight at once.", metavar="N")]
+MaxTokens = Annotated[
+    int | None, _option("Model", "The cap on each rationale or solution.", metavar="N")
+]
+Temperature = Annotated[float, _option("Model", "The sampling temperature.", metavar="T")]
+Seed = Annotated[int, _option("Model", "The seed for sampling and shuffling.", metavar="N")]
+ExtraBody = Annotated[
+    str | None, _option("Model", "A JSON object added to each request to a server.", metavar="JSON")
+]
+CacheDir = Annotated[
+    Path | None,
+    _option("Model", "Where replies are kept.", envvar="MIXGRM_CACHE_DIR", metavar="DIR"),
+]
+Cache = Annotated[bool, _option("Model", "Keep replies, and reuse those of earlier runs.")]
+
+JudgingStyle = Annotated[
+    Style | None, _option("Judging", "By default auto on a server, and routed in this process.")
+]
+Orders = Annotated[Literal["both", "one"], _option("Judging", "Show each pair both ways, or once.")]
+Steps = Annotated[
+    bool | None,
+    _option(
+        "Judging",
+        "Ask in small steps, the default in this process, or for whole rationales.",
+        "--steps/--no-steps",
+    ),
+]
+Principles = Annotated[
+    list[str] | None,
+    _option("Judging", "'Name: what it asks'. Repeat it for more.", "--principle", metavar="TEXT"),
+]
+PrinciplesFile = Annotated[
+    Path | None, _option("Judging", "Principles, one a line.", "--principles", metavar="FILE")
+]
+Template = Annotated[
+    Path | None, _option("Judging", "Your own judging prompt, in Jinja.", metavar="FILE")
+]
+
+Input = Annotated[
+    str, Argument(metavar="INPUT", help="A file of pairs, - for standard input, or hf:OWNER/NAME.")
+]
+FileFormat = Annotated[
+    Format | None, _option("Input", "By default, from the file's name.", "--format")
+]
+Columns = Annotated[
+    str | None, _option("Input", "As in prompt=question,response_a=old.", metavar="OURS=YOURS,...")
+]
+Labels = Annotated[str | None, _option("Input", "As in 1=a,2=b,0=tie.", metavar="YOURS=OURS,...")]
+Config = Annotated[str | None, _option("Input", "A hub data set's configuration.", metavar="NAME")]
+Split = Annotated[str | None, _option("Input", "A hub data set's split.", metavar="NAME")]
+Limit = Annotated[int | None, _option("Input", "Take only the first N pairs.", min=1, metavar="N")]
+SkipBadRows = Annotated[
+    bool, _option("Input", "Record a bad row as failed, and go on.", "--skip-bad-rows")
+]
+
+Output = Annotated[
+    Path | None,
+    _option(
+        "Output", "The results file; by default, standard output.", "--output", "-o", metavar="FILE"
+    ),
+]
+Overwrite = Annotated[
+    bool, _option("Output", "Replace the file, whatever it holds.", "--overwrite")
+]
+Show = Annotated[bool, _option("Output", "Print each pair and its rationale too.", "--show")]
+
+
+def assignments(text: str | None, option: str) -> dict[str, Any]:
+    pairs = [part.partition("=") for part in text.split(",")] if text else []
+    if not all(equals for _, equals, _ in pairs):
+        raise InputError(f"{option} takes a list such as x=y,z=w.")
+    return {left.strip(): right.strip() for left, _, right in pairs}
+
+
+def json_object(text: str | None, option: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "{}")
+    except ValueError as error:
+        raise InputError(f"{option} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{option} takes a JSON object.")
+    return value
+
+
+def file_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    return text

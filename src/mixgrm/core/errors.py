@@ -1,0 +1,25 @@
+"""Errors. `CallFailed` fails one row; every other one stops the run."""
+
+from typing import Literal
+
+Reason = Literal["unreadable", "cut off", "too long", "request failed", "bad row"]
+
+
+class MixgrmError(Exception):
+    """Its message is written for the user, and is shown without a traceback."""
+
+
+class InputError(MixgrmError):
+    """A file, row or setting cannot be used."""
+
+
+class EngineError(MixgrmError):
+    """The model cannot be reached or run, so no further call can succeed."""
+
+
+class CallFailed(MixgrmError):
+    """One call gave nothing usable."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason: Reason = reason

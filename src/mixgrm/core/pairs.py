@@ -1,0 +1,47 @@
+"""What is judged. The label lives on `Example`, so that a judge is never handed one."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeVar, cast
+
+Verdict = Literal["a", "b", "tie"]
+Domain = Literal["preference", "correctness"]
+
+_Side = TypeVar("_Side", bound=str | None)
+
+
+def other_side(side: _Side) -> _Side:
+    """Exchanges "a" and "b", and leaves anything else as it is."""
+    return cast(_Side, "b" if side == "a" else "a" if side == "b" else side)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str
+    content: str
+
+
+Conversation = tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    conversation: Conversation
+    response_a: str
+    response_b: str
+
+    def swapped(self) -> Self:
+        return replace(self, response_a=self.response_b, response_b=self.response_a)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    id: str | int
+    pair: Pair
+    label: Verdict | None = None
+    domain: Domain | None = None
+    reference: str | None = None
+    better_first: bool = False
+    """The source always lists the better response first, so position gives the label away."""
+
+    def swapped(self) -> Self:
+        return replace(self, pair=self.pair.swapped(), label=other_side(self.label))

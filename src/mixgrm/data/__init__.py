@@ -1,0 +1,1 @@
+"""Reads pairs from files, standard input and the hub."""

@@ -1,0 +1,103 @@
+"""Turns rows, whatever their layout, into examples."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Example
+from mixgrm.data.labels import Labels, domain_of, label_of
+from mixgrm.data.layouts import OWN, layout_of
+from mixgrm.data.messages import pair_of, text_of
+from mixgrm.data.rows import Row
+
+COLUMNS = (
+    *("id", "system", "prompt", "response_a", "response_b", "chosen", "rejected"),
+    *("label", "domain", "reference"),
+)
+_IDS = ("id", "pair_id", "pair_uid", "bon_uid", "question_id", "prompt_id")
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    id: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a user's own columns and labels map to ours."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name to theirs. An empty one ignores our column of that name."""
+    labels: Labels = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if unknown := self.columns.keys() - set(COLUMNS):
+            raise InputError(
+                f"No column is called {min(unknown)!r}. Name any of: {', '.join(COLUMNS)}."
+            )
+        if unknown := set(self.labels.values()) - {"a", "b", "tie"}:
+            raise InputError(f"A label means a, b or tie, not {min(unknown)!r}; as in 1=a,2=b.")
+
+
+def examples_from(rows: Iterable[Row], schema: Schema) -> Iterator[Example | BadRow]:
+    for number, row in enumerate(rows, start=1):
+        try:
+            if row.problem:
+                raise InputError(row.problem)
+            yield from examples_in(row.fields, number, schema)
+        except InputError as error:
+            yield BadRow(number, f"{row.place}: {error}")
+
+
+def examples_in(fields: Any, number: int, schema: Schema) -> list[Example]:
+    """`number` is the row's id if it has none of its own."""
+    if not isinstance(fields, Mapping):
+        hint = "; for a JSON array, add --format json" if isinstance(fields, list) else ""
+        raise InputError(f"expected an object with named fields{hint}")
+    row = _renamed({_plain(name): value for name, value in fields.items()}, schema.columns)
+    layout = layout_of(row)
+    try:
+        found = list(layout.read(row))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"it has the columns {', '.join(layout.columns)}, but not their usual contents "
+            f"({type(error).__name__}: {error})"
+        ) from error
+    given = next((row[name] for name in _IDS if row.get(name) not in (None, "")), number)
+    row_id = given if isinstance(given, int) else text_of(given, "the id")
+    labels = {word.lower(): label for word, label in schema.labels.items()} or layout.labels or {}
+    reference = row.get("reference")
+    missing = reference is None or reference != reference
+    return [
+        Example(
+            id=f"{row_id}/{index}" if layout.several else row_id,
+            pair=pair_of(prompt, first, second),
+            label=label_of(label, labels),
+            domain=domain_of(row.get("domain"), strict=layout is OWN),
+            reference=None if missing else text_of(reference, "the reference").strip() or None,
+            better_first=layout.better_first,
+        )
+        for index, (prompt, first, second, label) in enumerate(found, start=1)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _plain(name: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(name).strip().lower())
+
+
+def _renamed(row: dict[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
+    renamed = dict(row)
+    if columns.get("chosen"):
+        renamed.pop("response_a", None)
+    for ours, theirs in columns.items():
+        renamed.pop(ours, None)
+        if _plain(theirs) in row:
+            renamed[ours] = row[_plain(theirs)]
+        elif theirs:
+            raise InputError(f"there is no column {theirs!r} among {', '.join(row):.300}")
+    return renamed

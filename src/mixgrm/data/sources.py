@@ -1,0 +1,73 @@
+"""An input that can be read twice: once to check every row, and once to judge."""
+
+import hashlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Example
+from mixgrm.data.examples import BadRow, Schema, examples_from
+from mixgrm.data.labels import Labels
+from mixgrm.data.rows import Format, Row, format_of, hub_rows, read_rows
+
+HUB_PREFIX = "hf:"
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: Path | str
+    """The file, or a name that tells this input from others."""
+    rows: Callable[[], Iterator[Row]]
+
+
+@contextmanager
+def open_source(
+    name: str,
+    file_format: Format | None = None,
+    config: str | None = None,
+    split: str | None = None,
+) -> Iterator[Source]:
+    path = Path(name).expanduser()
+    if name.startswith(HUB_PREFIX):
+        origin = " ".join(filter(None, [name, config, split]))
+        yield Source(origin, partial(hub_rows, name.removeprefix(HUB_PREFIX), config, split))
+    elif path.is_file():
+        yield Source(path, partial(read_rows, path, file_format or format_of(path), name))
+    elif name != "-" and (path.is_dir() or not path.exists()):
+        raise InputError(f"{name} is not a file. For a hub data set, write {HUB_PREFIX}OWNER/NAME.")
+    else:
+        # A pipe can be read only once.
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "input")
+            with copy.open("w+b") as file:
+                shutil.copyfileobj(sys.stdin.buffer if name == "-" else path.open("rb"), file)
+                file.seek(0)
+                origin = f"stdin {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+            yield Source(origin, partial(read_rows, copy, file_format or "jsonl", "standard input"))
+
+
+def read_examples(
+    source: str | PathLike[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    labels: Labels | None = None,
+    format: Format | None = None,
+    config: str | None = None,
+    split: str | None = None,
+) -> Iterator[Example]:
+    """Reads a file or `hf:OWNER/NAME`. Every row is checked before the first is yielded."""
+    schema = Schema(columns or {}, labels or {})
+    with open_source(str(source), format, config, split) as opened:
+        for checking in (True, False):
+            for item in examples_from(opened.rows(), schema):
+                if isinstance(item, BadRow):
+                    raise InputError(item.message)
+                if not checking:
+                    yield item

@@ -1,0 +1,1 @@
+"""Text generation: in this process, or on an OpenAI-compatible server."""

@@ -1,0 +1,84 @@
+"""Finds a model's files, in a local folder or on the Hugging Face hub."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+
+from mixgrm.core.errors import EngineError
+
+_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors", "adapter*.safetensors"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+
+    def read(self, name: str) -> dict[str, Any]:
+        path = self.folder / name
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.read("config.json")
+
+    @property
+    def base(self) -> "Checkpoint | None":
+        """The model under a LoRA adapter."""
+        name = self.read("adapter_config.json").get("base_model_name_or_path")
+        return find_checkpoint(name) if name else None
+
+    @property
+    def weight_files(self) -> list[Path]:
+        shards = set(self.read("model.safetensors.index.json").get("weight_map", {}).values())
+        single = "adapter_model" if self.read("adapter_config.json") else "model"
+        return [self.folder / name for name in sorted(shards) or [f"{single}.safetensors"]]
+
+    def fingerprint(self) -> str:
+        """Changes when the model is saved again. Hashing gigabytes of weights would be slow."""
+        settings = ("*config.json", "tokenizer*", "*.jinja")
+        files = {path for pattern in settings for path in self.folder.glob(pattern)}
+        stats = [
+            (str(path), path.stat().st_size, path.stat().st_mtime_ns)
+            for path in sorted({*files, *self.weight_files})
+        ]
+        base = self.base
+        return hashlib.sha256(repr((stats, base and base.fingerprint())).encode()).hexdigest()[:24]
+
+    def missing_files(self) -> list[str]:
+        adapter = self.read("adapter_config.json")
+        needed = [] if adapter else ["config.json", "tokenizer_config.json"]
+        paths = [*self.weight_files, *(self.folder / name for name in needed)]
+        return [path.name for path in paths if not path.exists()]
+
+
+def find_checkpoint(model: str) -> Checkpoint:
+    local = Path(model).expanduser()
+    checkpoint = Checkpoint(local.resolve()) if local.is_dir() else _download(model)
+    if missing := checkpoint.missing_files():
+        raise EngineError(f"{model} is not a whole model: it has no {', '.join(missing)}.")
+    return checkpoint
+
+
+def _download(name: str) -> Checkpoint:
+    def snapshot(*, offline: bool) -> Checkpoint:
+        folder = snapshot_download(
+            name, allow_patterns=_FILES, ignore_patterns=["*/*"], local_files_only=offline
+        )
+        return Checkpoint(Path(folder))
+
+    # A model already on disk is used without asking the hub, so nothing leaves the machine.
+    with suppress(OSError, ValueError):
+        if not (cached := snapshot(offline=True)).missing_files():
+            return cached
+    try:
+        return snapshot(offline=False)
+    except Exception as error:  # The hub client also lets its HTTP library's errors through.
+        raise EngineError(
+            f"{name} is not a folder, and could not be downloaded from the Hugging Face hub "
+            f"({str(error).strip().splitlines()[0]}). For a model on a server, add --base-url."
+        ) from error

@@ -1,0 +1,26 @@
+"""Picks the engine for a model, and imports only what that engine needs."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from mixgrm.core.calls import Engine
+from mixgrm.core.errors import InputError
+
+BackendName = Literal["auto", "openvino", "transformers"]
+
+
+def load_engine(
+    model: str,
+    base_url: str | None = None,
+    backend: BackendName = "auto",
+    extra_body: Mapping[str, Any] | None = None,
+) -> Engine:
+    if base_url is not None:
+        from mixgrm.engines.server.engine import ServerEngine
+
+        return ServerEngine(model, base_url, extra_body)
+    if extra_body:
+        raise InputError("An extra body is for a server, and needs a base URL.")
+    from mixgrm.engines.backends import load_embedded
+
+    return load_embedded(model, backend)

@@ -1,0 +1,1 @@
+"""The back end for GPUs, LoRA adapters and other architectures."""

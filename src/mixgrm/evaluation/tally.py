@@ -1,0 +1,41 @@
+"""Counts a run's outcomes, and scores them against labels."""
+
+from collections import Counter
+
+from mixgrm.core.decisions import Decision, Outcome
+from mixgrm.core.errors import Reason
+from mixgrm.core.pairs import Example
+from mixgrm.evaluation.intervals import Accuracy
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.failures: Counter[Reason] = Counter()
+        self.first_failure: dict[Reason, str] = {}
+        self.overall = Accuracy()
+        """Over every pair labelled a or b. Only the right winner earns a point."""
+        self.decided = Accuracy()
+        self.with_halves = Accuracy()
+        """As `overall`, but a tie or an unsure pair earns half. A failure still earns nothing."""
+        self.consistency = Accuracy()
+        self.labelled_ties = 0
+
+    def add(self, example: Example | None, decision: Decision) -> None:
+        self.outcomes[decision.outcome] += 1
+        if decision.reason:
+            self.failures[decision.reason] += 1
+            self.first_failure.setdefault(decision.reason, decision.detail or "")
+        if example is None:
+            return
+        prompt = example.pair.conversation
+        verdicts = [one.verdict for one in decision.deciding_passes if one.verdict]
+        if len(verdicts) == 2:
+            self.consistency.add(verdicts[0] == verdicts[1], prompt)
+        self.labelled_ties += example.label == "tie"
+        if example.label in ("a", "b"):
+            right = decision.outcome == example.label
+            self.overall.add(right, prompt)
+            self.with_halves.add(0.5 if decision.outcome in ("tie", "unsure") else right, prompt)
+            if decision.outcome in ("a", "b"):
+                self.decided.add(right, prompt)

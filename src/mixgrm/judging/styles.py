@@ -1,0 +1,112 @@
+"""The six styles: which calls each makes for a pair, whichever mechanism makes them."""
+
+from dataclasses import replace
+from typing import Protocol
+
+from mixgrm.core.decisions import Decision, Order, Pass, Style
+from mixgrm.core.errors import CallFailed
+from mixgrm.core.pairs import Conversation, Domain, Example, Pair
+from mixgrm.judging.asking import Asker
+from mixgrm.judging.orders import combine, orders_for
+from mixgrm.rationale.quoting import without_thinking
+from mixgrm.runs.concurrency import together
+
+
+class Mechanism(Protocol):
+    margin: float
+    """How far from a half the mean probability must be to settle orders that disagree."""
+
+    async def route(self, asker: Asker, conversation: Conversation) -> Domain | None: ...
+
+    async def solve(self, asker: Asker, conversation: Conversation) -> str | None:
+        """None if the model is unable to, and asking again would not help."""
+
+    async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
+        """Judges the pair as given. For "hybrid", on correctness alone, so it may be a tie."""
+
+
+async def decide(example: Example, style: Style, mechanism: Mechanism, asker: Asker) -> Decision:
+    given = example.pair
+    pair = Pair(given.conversation, *map(without_thinking, (given.response_a, given.response_b)))
+    if by_rule := _by_rule(pair):
+        return by_rule
+    hearing = _Hearing(replace(example, pair=pair), mechanism, asker)
+    try:
+        decision = await hearing.run(style)
+    except CallFailed as failure:
+        decision = Decision("failed", reason=failure.reason, detail=str(failure))
+    return replace(
+        decision,
+        domain=hearing.domain,
+        domain_from="row" if example.domain else "router" if hearing.domain else None,
+        solution=hearing.solution,
+        passes=tuple(hearing.passes),
+        prompt_tokens=asker.prompt_tokens,
+        completion_tokens=asker.completion_tokens,
+    )
+
+
+def _by_rule(pair: Pair) -> Decision | None:
+    """Judges imagine content in a blank, and find differences between copies."""
+    a, b = pair.response_a.strip(), pair.response_b.strip()
+    if a == b:
+        return Decision("tie", detail="The responses are the same." if a else "Both are blank.")
+    if not a or not b:
+        return Decision("a" if a else "b", detail=f"Response {'b' if a else 'a'} gives no answer.")
+    return None
+
+
+class _Hearing:
+    """Holds what was found along the way, which the record keeps even if a later call fails."""
+
+    def __init__(self, example: Example, mechanism: Mechanism, asker: Asker) -> None:
+        self._example, self._mechanism, self._asker = example, mechanism, asker
+        self.domain = example.domain
+        self.solution = example.reference
+        self.passes: list[Pass] = []
+
+    async def run(self, asked: Style) -> Decision:
+        conversation = self._example.pair.conversation
+        style = asked
+        if asked == "routed":
+            self.domain = self.domain or await self._mechanism.route(self._asker, conversation)
+            if self.domain is None:
+                return await self._judge("auto", "The router named no domain.")
+            style = "depth" if self.domain == "correctness" else "breadth"
+        if style not in ("depth", "hybrid"):
+            return await self._judge(style)
+        self.solution = self.solution or await self._mechanism.solve(self._asker, conversation)
+        if self.solution is None and asked == "depth":
+            raise CallFailed("cut off", "the solution was cut off; raise --max-tokens")
+        if self.solution is None:
+            return await self._judge("breadth", "The model could not finish a solution.")
+        decision = await self._judge(style)
+        if style == "hybrid" and decision.outcome in ("tie", "unsure"):
+            return await self._judge("breadth", "Correctness does not separate the two.")
+        return decision
+
+    async def _judge(self, style: Style, note: str | None = None) -> Decision:
+        settings = self._asker.settings
+        orders = orders_for(self._example, settings.orders == "both", settings.seed)
+        passes = await together(self._pass(style, order) for order in orders)
+        self.passes += passes
+        decision = combine(passes, self._mechanism.margin)
+        detail = " ".join(filter(None, [note, decision.detail])) or None
+        return replace(decision, style=passes[0].style, detail=detail)
+
+    async def _pass(self, style: Style, order: Order) -> Pass:
+        asker = self._asker.part()
+        pair = self._example.pair if order == "ab" else self._example.pair.swapped()
+        # Breadth is shown a reference that the user gave, but not the model's own solution.
+        solution = self.solution if style in ("depth", "hybrid") else self._example.reference
+        try:
+            made = await self._mechanism.judge(asker, style, pair, solution)
+        except CallFailed as failure:
+            made = Pass(style, reason=failure.reason, detail=str(failure))
+        made = replace(
+            made,
+            style="depth" if style == "hybrid" else style,
+            prompt_tokens=asker.prompt_tokens,
+            completion_tokens=asker.completion_tokens,
+        )
+        return made if order == "ab" else made.swapped()

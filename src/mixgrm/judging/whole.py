@@ -1,0 +1,94 @@
+"""The mechanism as the paper runs it: the model writes a whole rationale in one reply."""
+
+import re
+from dataclasses import replace
+
+from mixgrm.core.calls import Reply, Request
+from mixgrm.core.decisions import Pass, Style
+from mixgrm.core.errors import CallFailed
+from mixgrm.core.pairs import Conversation, Domain, Pair
+from mixgrm.judging.asking import Asker, cut_off
+from mixgrm.judging.orders import probability
+from mixgrm.prompts.rendering import Prompts
+from mixgrm.rationale.format import parse
+from mixgrm.rationale.quoting import answer_start
+from mixgrm.rationale.verdicts import find_verdict
+
+
+class WholeReplies:
+    margin = 0.05
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+
+    async def route(self, asker: Asker, conversation: Conversation) -> Domain | None:
+        messages = self._prompts.about_prompt("route", conversation)
+        answer = _answer(await asker.write(Request(messages, asker.settings.max_tokens))).lower()
+        # The word may stand alone, or at the end of an explanation that mentions both.
+        for text in (answer, answer.rpartition("\n")[2], answer.partition("\n")[0]):
+            named = set(re.findall("correctness|preference", text))
+            if len(named) == 1:
+                return "correctness" if "correctness" in named else "preference"
+        return None
+
+    async def solve(self, asker: Asker, conversation: Conversation) -> str | None:
+        messages = self._prompts.about_prompt("solve", conversation)
+        request = Request(messages, asker.settings.max_tokens)
+        reply = await asker.write(request, lambda reply: bool(_answer(reply)))
+        if reply.cut_off:
+            raise cut_off("solution", reply)
+        if not _answer(reply):
+            raise CallFailed("unreadable", "the solution was empty")
+        return _answer(reply)
+
+    async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
+        messages = self._prompts.judge(style, pair, solution)
+        judged = (pair.response_a, pair.response_b, *(m.content for m in pair.conversation))
+
+        def can_conclude(reply: Reply) -> bool:
+            return asker.caller.engine.steerable and bool(_answer(reply))
+
+        def usable(reply: Reply) -> bool:
+            return not reply.cut_off and (
+                can_conclude(reply) or bool(find_verdict(reply.text, judged))
+            )
+
+        request = Request(messages, asker.settings.max_tokens, weigh_verdict=True)
+        reply = await asker.write(request, usable)
+        made = Pass(style, reply=reply.text, thinking=reply.thinking)
+        if reply.cut_off:
+            return replace(made, reason="cut off", detail=str(cut_off("reply", reply)))
+        rationale = parse(reply.text, judged)
+        made = replace(made, verdict=rationale.verdict, units=rationale.units)
+        if rationale.verdict:
+            return replace(made, p_a=_p_a(reply, judged))
+        if can_conclude(reply):
+            return await _concluded(asker, messages, made, _answer(reply))
+        return replace(made, reason="unreadable", detail="the reply has no clear final verdict")
+
+
+async def _concluded(asker: Asker, messages: Conversation, made: Pass, rationale: str) -> Pass:
+    """A small model often ends its rationale without the verdict line, so start it for it."""
+    line = "\n\nFinal Verdict: [["
+    log_odds = await asker.choose(messages, rationale + line, "A", "B")
+    return replace(
+        made,
+        verdict="a" if log_odds > 0 else "b",
+        p_a=probability(log_odds),
+        reply=f"{made.reply.rstrip()}{line}{'A' if log_odds > 0 else 'B'}]]",
+    )
+
+
+def _p_a(reply: Reply, judged: tuple[str, ...]) -> float | None:
+    if reply.log_odds is None:
+        return None
+    marker = find_verdict(reply.text, judged)
+    # The engine weighed the verdict without knowing which markers were planted.
+    if marker is None or marker != find_verdict(reply.text):
+        return None
+    # A sampled verdict can be the less likely one, and it is still the verdict.
+    return (max if marker.verdict == "a" else min)(probability(reply.log_odds), 0.5)
+
+
+def _answer(reply: Reply) -> str:
+    return "" if reply.cut_off else reply.text[answer_start(reply.text) :].strip()

@@ -1,0 +1,103 @@
+"""Fills the prompt templates. Judged text is inserted as it is, and never read as a template."""
+
+import re
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError, meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Conversation, Message, Pair
+from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse, marker_pattern
+
+_SECTIONS = ("Instruction", "Reference Solution", "Response", "Response A", "Response B")
+_MARKERS = [f"[{end}{section}]" for section in _SECTIONS for end in ("", "End of ")]
+_TURN = re.compile(r"\[Turn \d+:", re.IGNORECASE)
+_REQUIRED = {"prompt", "response_a", "response_b"}
+_OPTIONAL = {"solution", "principles"}
+
+_BUILT_IN = Environment(
+    loader=PackageLoader("mixgrm.prompts"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    auto_reload=False,
+)
+
+
+class Prompts:
+    def __init__(self, principles: Sequence[str] = (), template: str | None = None) -> None:
+        """A `template` replaces the prompt that asks for a verdict, in every style."""
+        self.principles = tuple(principles)
+        self.custom = None if template is None else CustomTemplate(template)
+        self._markers = marker_pattern(_MARKERS + (self.custom.markers if self.custom else []))
+
+    def judge(self, style: str, pair: Pair, solution: str | None) -> Conversation:
+        if self.custom is None:
+            return self.about_pair(style, pair, solution)
+        return (Message("user", self.custom.render(self._pair_values(pair, solution))),)
+
+    def about_pair(self, name: str, pair: Pair, solution: str | None, **more: str) -> Conversation:
+        return _user_turn(name, self._pair_values(pair, solution) | self._defused(more))
+
+    def about_prompt(self, name: str, conversation: Conversation, **more: str) -> Conversation:
+        return _user_turn(name, self._defused({"prompt": instruction_text(conversation), **more}))
+
+    def _pair_values(self, pair: Pair, solution: str | None) -> dict[str, object]:
+        texts = {
+            "prompt": instruction_text(pair.conversation),
+            "response_a": pair.response_a,
+            "response_b": pair.response_b,
+            "solution": solution or "",
+        }
+        return self._defused(texts) | {"principles": self.principles}
+
+    def _defused(self, texts: dict[str, str]) -> dict[str, object]:
+        return {
+            name: defuse(defuse(text, CONTROL_TOKENS), self._markers)
+            for name, text in texts.items()
+        }
+
+
+class CustomTemplate:
+    def __init__(self, source: str) -> None:
+        environment = SandboxedEnvironment(undefined=StrictUndefined)
+        try:
+            self.variables = meta.find_undeclared_variables(environment.parse(source))
+            self._template = environment.from_string(source)
+        except TemplateError as error:
+            line = getattr(error, "lineno", 1)
+            raise InputError(f"The template is not valid Jinja, at line {line}: {error}") from error
+        if missing := _REQUIRED - self.variables:
+            raise InputError(f"The template never shows {{{{ {min(missing)} }}}}.")
+        if unknown := self.variables - _REQUIRED - _OPTIONAL:
+            known = ", ".join(sorted(_REQUIRED | _OPTIONAL))
+            raise InputError(f"The template uses {min(unknown)!r}, which is none of: {known}.")
+        self.markers = self._find_markers()
+
+    def render(self, values: dict[str, object]) -> str:
+        try:
+            return self._template.render(values)
+        except TemplateError as error:
+            raise InputError(f"The template cannot be filled in: {error}") from error
+
+    def _find_markers(self) -> list[str]:
+        """The template's own lines on either side of each response."""
+        blank: dict[str, object] = dict.fromkeys(_REQUIRED | _OPTIONAL, "")
+        parts = self.render(blank | {"response_a": "\0", "response_b": "\0"}).split("\0")
+        lines = [part.strip().splitlines() for part in parts]
+        beside = [*(part[-1:] for part in lines[:-1]), *(part[:1] for part in lines[1:])]
+        # Anything shorter, such as a quotation mark, is too common in ordinary text to alter.
+        return [line.strip() for found in beside for line in found if len(line.strip()) >= 3]
+
+
+def instruction_text(conversation: Conversation) -> str:
+    if len(conversation) == 1 and conversation[0].role == "user":
+        return conversation[0].content
+    return "\n\n".join(
+        f"[Turn {number}: {message.role}]\n{defuse(message.content, _TURN)}"
+        for number, message in enumerate(conversation, start=1)
+    )
+
+
+def _user_turn(name: str, values: dict[str, object]) -> Conversation:
+    return (Message("user", _BUILT_IN.get_template(f"{name}.jinja").render(values)),)

@@ -1,0 +1,1 @@
+"""The one renderer and the one parser of rationales."""

@@ -1,0 +1,20 @@
+"""The lines that give a rationale its shape, in the spellings that judges really write."""
+
+import re
+
+_FLAGS = re.IGNORECASE | re.MULTILINE
+
+HEADING = re.compile(
+    r"^(?:[#* ]{0,8}(?:\d{1,3}[.)][ *]{0,4})?principle(?: of| \d{1,3}:|:)|#{2,4} \**\d{1,3}\.) ?"
+    r"(?P<principle>[^:\n]{1,200})(?::(?P<standard>[^\n]*))?",
+    _FLAGS,
+)
+JUDGMENT = re.compile(r"^[-* ]{0,6}judge?ment[*]{0,2}:[*]{0,2}", _FLAGS)
+SUB_VERDICT = re.compile(
+    r"\bsub[-_ \u2011]?verdict(?: \d{1,3}|[^:\n.\[<]{0,60}(?=:)| is)?[*\"]{0,2}:?[*\s\"]{0,8}"
+    r"[<\[\u00ab ]{0,4}(?:(?:response|assistant) )?"
+    r"(?P<side>[AB](?: ?(?:>>?|=) ?[AB])?|C|mixed|tie)\b[>\]\u00bb]{0,2}"
+    r"(?: \(P\(A\) = (?P<p_a>[01]\.\d{1,6})\))?",
+    _FLAGS,
+)
+SOLUTION_OPEN, SOLUTION_CLOSE = "<solution>", "</solution>"

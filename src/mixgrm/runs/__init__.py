@@ -1,0 +1,1 @@
+"""Long runs: the reply cache, ordered concurrency and the results file."""
