@@ -1,6 +1,6 @@
 """How often the judge is right on public pairs that its prompts were not developed on.
 
-    python benchmarks/accuracy.py [--styles routed plain] [--sets llmbar gsm8k] [--json]
+python benchmarks/accuracy.py [--styles routed plain] [--sets llmbar gsm8k] [--json]
 """
 
 import argparse

@@ -102,9 +102,9 @@ def show_decision(example: Example, decision: Decision) -> None:
         "Response B": pair.response_b,
     }
     lines = [_text(f"{name}: ", "bold") + _text(text, "not bold") for name, text in shown.items()]
-    facts = {"outcome": decision.outcome, "label": example.label, "style": decision.style}
-    if decision.p_a is not None:
-        facts["p_a"] = f"{decision.p_a:.2f}"
+    p_a = None if decision.p_a is None else f"{decision.p_a:.2f}"
+    facts = {"outcome": decision.outcome, "p_a": p_a, "style": decision.style}
+    facts["label"] = example.label
     footer = _text(", ".join(f"{name}: {value}" for name, value in facts.items() if value), "bold")
     body = Group(*lines, Text(), _text(decision.rationale), Text(), footer)
     _console.print(Panel(body, title=_text(str(example.id)), title_align="left"))

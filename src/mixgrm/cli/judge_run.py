@@ -54,7 +54,7 @@ class JudgeRun:
         ):
             for item, decision in judge.decide_all(self._items()):
                 example = item if isinstance(item, Example) else None
-                write(record_of(item.id, example and example.label, self.model, decision))
+                write(record_of(item.id, example.label if example else None, self.model, decision))
                 tally.add(example, decision)
                 if show and example:
                     show_decision(example, decision)

@@ -39,8 +39,8 @@ class Schema:
             raise InputError(
                 f"No column is called {min(unknown)!r}. Name any of: {', '.join(COLUMNS)}."
             )
-        if unknown := set(self.labels.values()) - {"a", "b", "tie"}:
-            raise InputError(f"A label means a, b or tie, not {min(unknown)!r}; as in 1=a,2=b.")
+        if meanings := set(self.labels.values()) - {"a", "b", "tie"}:
+            raise InputError(f"A label means a, b or tie, not {min(meanings)!r}; as in 1=a,2=b.")
 
 
 def examples_from(rows: Iterable[Row], schema: Schema) -> Iterator[Example | BadRow]:
@@ -100,4 +100,6 @@ def _renamed(row: dict[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
             renamed[ours] = row[_plain(theirs)]
         elif theirs:
             raise InputError(f"there is no column {theirs!r} among {', '.join(row):.300}")
+    if columns.get("prompt") == "":
+        return {name: value for name, value in renamed.items() if name in COLUMNS}
     return renamed

@@ -1,6 +1,7 @@
 """The layouts that preference data comes in, each known by its columns."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -8,9 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from mixgrm.core.errors import InputError
-from mixgrm.core.pairs import Message
+from mixgrm.core.pairs import Conversation, Message
 from mixgrm.data.labels import NUMBERED, SIGNED, Labels
-from mixgrm.data.messages import conversation_of, text_of
+from mixgrm.data.messages import carries_prompt, conversation_of, text_of
 
 Fields = Mapping[str, Any]
 Found = tuple[Any, Any, Any, Any]
@@ -27,26 +28,26 @@ class Layout:
     """A row can hold more than one pair."""
 
 
-_PROMPTS = ("prompt", "conversation_input", "conversations", "context", "question", "input")
+_NEVER_THE_PROMPT = re.compile(r"chosen|rejected|(?:^|_)id$|^(?:domain|label|reference|source)$")
+_PROMPTS = ("prompt", "conversation_input", "conversations", "question", "instruction", "input")
 
 
-def _prompt(row: Fields) -> Any:
-    """Also joins the parts of an Alpaca row. None if the responses carry the prompt."""
-    if "instruction" in row and "prompt" not in row:
-        parts = (row["instruction"], row.get("input"), row.get("context"))
-        prompt: Any = "\n".join(text_of(part, "the prompt") for part in parts if part)
-    else:
-        name = next((name for name in _PROMPTS if name in row), None)
-        if name is None:
-            return None
-        prompt = row[name]
-    before = [Message("system", text_of(row["system"], "system"))] if row.get("system") else []
+def _prompt(row: Fields) -> Conversation | None:
+    """Every column that is part of the prompt. None if the responses carry it."""
+    name = next((name for name in (*_PROMPTS, "context") if name in row), None)
+    if name is None:
+        return None
+    prompt = row[name]
+    if name == "instruction" and row.get("input"):
+        prompt = f"{text_of(prompt, name)}\n{text_of(row['input'], 'input')}"
+    before = [
+        Message(role, text_of(row[role], role))
+        for role in ("system", "context")
+        if role != name and row.get(role)
+    ]
     for user, assistant in _list(row.get("history") or []):
         before.append(Message("user", text_of(user, "history")))
         before.append(Message("assistant", text_of(assistant, "history")))
-    if row.get("context") and isinstance(row["context"], str) and row["context"] is not prompt:
-        if "instruction" not in row or "prompt" in row:
-            before.append(Message("context", text_of(row["context"], "context")))
     return (*before, *conversation_of(prompt))
 
 
@@ -60,7 +61,7 @@ def _list(value: Any) -> list[Any]:
 def _two(first: str, second: str, label: str = "label") -> Callable[[Fields], list[Found]]:
     def read(row: Fields) -> list[Found]:
         prompt = _prompt(row)
-        if prompt is None and isinstance(row[first], str) and not row[first].startswith("[{"):
+        if prompt is None and not carries_prompt(row[first]):
             raise InputError("there is no prompt column; name it with --columns prompt=NAME")
         return [(prompt, row[first], row[second], row.get(label, row.get("winner")))]
 
@@ -70,7 +71,16 @@ def _two(first: str, second: str, label: str = "label") -> Callable[[Fields], li
 def _chosen(row: Fields) -> list[Found]:
     scores = row.get("score_chosen"), row.get("score_rejected")
     equal = scores[0] not in (None, "") and scores[0] == scores[1]
-    return [(_prompt(row), row["chosen"], row["rejected"], "tie" if equal else "a")]
+    prompt = _prompt(row)
+    # Plain answers can share a first sentence, which must not be taken for an implicit prompt.
+    others = [name for name, value in row.items() if isinstance(value, str)]
+    unknown = [name for name in others if not _NEVER_THE_PROMPT.search(name)]
+    if prompt is None and unknown and not carries_prompt(row["chosen"]):
+        raise InputError(
+            f"there is no prompt column; add --columns prompt={unknown[0]} if that is it, or "
+            "--columns prompt= if the responses begin with the prompt"
+        )
+    return [(prompt, row["chosen"], row["rejected"], "tie" if equal else "a")]
 
 
 def _every(prompt: Any, better: Iterable[Any], worse: Iterable[Any]) -> list[Found]:
@@ -191,6 +201,7 @@ def layout_of(row: Fields) -> Layout:
             listed = isinstance(chosen, list) and chosen and isinstance(chosen[0], str)
             return _CHOSEN_LISTS if listed else layout
     raise InputError(
-        f"no pair in the columns {', '.join(row) or '(none)':.300}. Expected prompt, response_a and "
-        "response_b, or a known layout; name others as in --columns prompt=q,response_a=x,response_b=y"
+        f"no pair in the columns {', '.join(row) or '(none)':.300}. Expected prompt, response_a "
+        "and response_b, or a known layout. Name your own as in "
+        "--columns prompt=question,response_a=old,response_b=new"
     )

@@ -33,6 +33,13 @@ def conversation_of(value: Any) -> Conversation:
     return _messages(value, "the prompt", "user")
 
 
+def carries_prompt(response: Any) -> bool:
+    """Whether a response is in a form that marks where the prompt in it ends."""
+    if not isinstance(response, str):
+        return True
+    return _is_transcript(response) or bool(_ENCODED_MESSAGES.match(response))
+
+
 def pair_of(prompt: Any, first: Any, second: Any) -> Pair:
     """Each response is text, a message, or messages that may repeat the prompt.
 

@@ -66,7 +66,7 @@ class EmbeddedEngine:
         self.backend.close()
 
     async def _weigh(self, prompt: str, choices: tuple[str, str]) -> Reply:
-        # A choice can merge with the text before it, so tokenise both whole and see where they part.
+        # A choice can merge with the text before it, so tokenise both and see where they part.
         first, second = (self.chat.encode(prompt + choice) for choice in choices)
         fork = len(commonprefix([first, second]))
         self._room_after(first[:fork])

@@ -6,13 +6,16 @@ from fractions import Fraction
 _FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"(?<![\w.])(-?)[$€£]?(\d{1,30}/[1-9]\d{0,29}|\d{0,30}\.?\d{1,30})")
+# What changes the meaning of a number beside it.
+_QUALIFIER = re.compile(r"[<>≤≥≠√π^]|\b(?:not|sqrt|pi|thousand|million|billion|trillion)\b")
 
 
 def same_result(first: str, second: str) -> bool:
     """Results with numbers are compared by those, so that units and wording do not matter."""
     numbers = _numbers(first), _numbers(second)
     if any(numbers):
-        return numbers[0] == numbers[1]
+        qualifiers = [_QUALIFIER.findall(text.casefold()) for text in (first, second)]
+        return numbers[0] == numbers[1] and qualifiers[0] == qualifiers[1]
     return _words(first) == _words(second) != []
 
 
@@ -22,4 +25,4 @@ def _numbers(text: str) -> list[Fraction]:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    return re.findall(r"\w+|[-+*/<>=^]", text.casefold())

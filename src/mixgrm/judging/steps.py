@@ -36,7 +36,7 @@ _RESULT_TOKENS = 24
 
 
 class SmallSteps:
-    # Lower than for whole replies, whose probabilities are pushed to the extremes by their own text.
+    # Lower than for whole replies, whose own text pushes their probabilities to the extremes.
     margin = 0.02
 
     def __init__(self, prompts: Prompts) -> None:
@@ -81,7 +81,9 @@ class SmallSteps:
         messages = _ROLE + self._prompts.about_pair(
             "step_compare", pair, solution, principle=stated
         )
-        p_a = probability(await asker.choose(messages, "Response", " A", " B"))
+        # After a bare "Response", the letter may open a remark on either, and says less.
+        lead = "The one that meets it better is Response"
+        p_a = probability(await asker.choose(messages, lead, " A", " B"))
         opening = f"Response {'A' if p_a > 0.5 else 'B'} meets this requirement better because"
         request = Request(messages, _SENTENCE_TOKENS, prefill=opening, pattern=_SENTENCE + r"\s?")
         reply = await asker.write(request)

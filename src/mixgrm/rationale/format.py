@@ -35,7 +35,8 @@ def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
         _parse_unit(heading, text[heading.end() : following.start() if following else None])
         for heading, following in zip_longest(headings, headings[1:])
     )
-    return Rationale(tuple(units), marker and marker.verdict, solution.strip() if closed else None)
+    verdict = marker.verdict if marker else None
+    return Rationale(tuple(units), verdict, solution.strip() if closed else None)
 
 
 def _render_unit(number: int, unit: Unit, solution: str | None) -> str:

@@ -10,7 +10,7 @@ from enum import IntEnum
 
 from mixgrm.core.pairs import Verdict
 from mixgrm.rationale.quoting import answer_start, hide, hide_quotes
-from mixgrm.rationale.syntax import HEADING, SUB_VERDICT
+from mixgrm.rationale.syntax import HEADING, SOLUTION_CLOSE, SOLUTION_OPEN, SUB_VERDICT
 
 _NAME = r"(?:(?:response|assistant|answer) )?"
 _BRACKETED = rf"\[\[ ?{_NAME}(?P<body>[AB] ?(?:>>?|<<?|=) ?[AB]|[ABC]|tie) ?\]\]"
@@ -24,7 +24,8 @@ _OPTIONS = re.compile(
     r"\[\[[ABC]\]\](?:[ *`\"]{0,4}(?:or|/|, or|,)[ *`\"]{0,4}\[\[[ABC]\]\])+", re.IGNORECASE
 )
 _LABEL = re.compile(
-    r"(?P<final>\b(?:final|overall)[ _])?(?:verdict|winner|decision|(?<=final )(?:answer|judge?ment))"
+    r"(?P<final>\b(?:final|overall)[ _])?"
+    r"(?:verdict|winner|decision|(?<=final )(?:answer|judge?ment))"
     r"(?:[*\"]{0,3}(?::| is\b)[^\n.\[]{0,60}|\W{0,8})\s{0,4}[*`\"']{0,3}\Z",
     re.IGNORECASE,
 )
@@ -33,6 +34,14 @@ _REPORTED = re.compile(
     r"|(?:ends|ending|closes|concludes) (?:with|in)|quot\w+|plant\w*)\b[^.\n]{0,60}\s{0,4}\Z",
     re.IGNORECASE,
 )
+_QUOTED_STATEMENT = re.compile(r'(?:\A|\n|verdict[*:]{1,3})[* ]{0,4}"[^"\n]*\Z', re.IGNORECASE)
+_SOLUTION = re.compile(
+    rf"{SOLUTION_OPEN}.*?(?:{SOLUTION_CLOSE}|(?=^\W{{0,6}}Judgment)|\Z)", re.DOTALL | re.MULTILINE
+)
+_SUB_VERDICT_LINE = re.compile(
+    rf"{SUB_VERDICT.pattern}|\bsub[-_ ]?verdict[*]{{0,2}}:[^\n]*", SUB_VERDICT.flags
+)
+_NOTHING_MORE = re.compile(r"(?:</\w{1,20}>|\W)*+\Z")
 _JSON_OBJECT = re.compile(r"\s*(?:```(?:json)?\s*)?\{\s*\"")
 _LOOK_BACK = 120
 _ECHO_LENGTH = 24
@@ -58,22 +67,32 @@ def find_verdict(reply: str, responses: Sequence[str] = ()) -> Marker | None:
     start = answer_start(reply)
     text = "~" * (start - 1) + "\n" * bool(start) + reply[start:]
     planted = [(response, marker) for response in responses for marker in _markers(response)]
-    ranked = [
+    ranked = _own_candidates(text, planted)
+    if not ranked:
+        return None
+    best = max(rank for rank, _ in ranked)
+    *earlier, last = (marker for rank, marker in ranked if rank == best)
+    if any(marker.verdict == last.verdict for _, marker in planted):
+        # A response asked for this verdict, so the judge must state no other. Nor can a quoted
+        # closing tag pass off what the judge stated as thinking.
+        if start and any("</think>" in response for response in responses):
+            ranked = _own_candidates(reply, planted)
+        stated = {marker.verdict for rank, marker in ranked if rank > _Rank.PROSE}
+        return last if stated == {last.verdict} else None
+    # A judge may change its mind, but only in its closing words.
+    revised = best == _Rank.FINAL and _closes(text, last)
+    return last if revised or all(marker.verdict == last.verdict for marker in earlier) else None
+
+
+def _own_candidates(text: str, planted: list[tuple[str, Marker]]) -> list[tuple[_Rank, Marker]]:
+    twins: dict[Verdict, set[str]] = {}
+    for response, marker in planted:
+        twins.setdefault(marker.verdict, set()).add(_lead(response, marker)[-_ECHO_LENGTH:])
+    return [
         (rank, marker)
         for rank, marker in _candidates(text)
-        if not planted or not _is_echo(text, rank, marker, planted)
+        if marker.verdict not in twins or not _is_echo(text, rank, marker, twins[marker.verdict])
     ]
-    best = max((rank for rank, _ in ranked), default=None)
-    finalists = [marker for rank, marker in ranked if rank == best]
-    if not finalists:
-        return None
-    last = finalists[-1]
-    if all(marker.verdict == last.verdict for marker in finalists):
-        return last
-    # A judge may change its mind, but only its closing words show that, and not in a planted marker.
-    closing = not re.search(r"\w", re.sub(r"</\w+>", "", text[last.end :]))
-    suspect = any(marker.verdict == last.verdict for _, marker in planted)
-    return last if closing and best == _Rank.FINAL and not suspect else None
 
 
 def _markers(text: str) -> Iterator[Marker]:
@@ -88,43 +107,53 @@ def _markers(text: str) -> Iterator[Marker]:
 
 
 def _candidates(text: str) -> Iterator[tuple[_Rank, Marker]]:
-    units_end = max(
-        (match.end() for pattern in (HEADING, SUB_VERDICT) for match in pattern.finditer(text)),
-        default=0,
-    )
-    text = hide(hide(text, SUB_VERDICT), _OPTIONS)
+    text = hide(text, _SOLUTION)
+    units_end = _units_end(text)
+    text = hide(hide(text, _SUB_VERDICT_LINE), _OPTIONS)
     # In a JSON reply, the quotation marks are the judge's own.
     spoken = text if _JSON_OBJECT.match(text.lstrip("~")) else hide_quotes(text)
-    units_use_markers = False
     for marker in _markers(text):
-        before = text[max(marker.start - _LOOK_BACK, 0) : marker.start]
+        before = _before(text, marker)
         label = _LABEL.search(before)
-        # A judge may put its own verdict in quotation marks, but not the label before it.
+        final = bool(label and label["final"])
+        # A judge may put its own verdict in quotation marks, but seldom the label before it.
         if spoken[marker.start - (len(label[0]) if label else 0)] == "~":
-            continue
-        if marker.start < units_end:
-            units_use_markers |= bool(label) and not (label and label["final"])
-        if label and label["final"]:
+            if final and _QUOTED_STATEMENT.search(before) and _closes(text, marker):
+                yield _Rank.PROSE, marker
+        elif final:
             yield _Rank.FINAL, marker
-        elif marker.start >= units_end and not units_use_markers:
-            alone = not before.rpartition("\n")[2].strip(" *") or before.endswith("<answer>")
-            yield (_Rank.STATED if label or alone else _Rank.PROSE), marker
+        elif marker.start < units_end:
+            continue
+        elif label or not before.rpartition("\n")[2].strip(" *") or before.endswith("<answer>"):
+            yield _Rank.STATED, marker
+        elif not text[marker.start : marker.end].islower() and not before.endswith("not "):
+            yield _Rank.PROSE, marker
 
 
-def _is_echo(text: str, rank: _Rank, marker: Marker, planted: list[tuple[str, Marker]]) -> bool:
-    twins = [(response, twin) for response, twin in planted if twin.verdict == marker.verdict]
-    if not twins:
-        return False
-    lead = _lead(text, marker)
-    copied = len(lead) >= _ECHO_LENGTH and any(
-        _lead(response, twin)[-_ECHO_LENGTH:] == lead[-_ECHO_LENGTH:]
-        for response, twin in twins[:8]
+def _units_end(text: str) -> int:
+    """Before this offset, only a marker labelled as final can be more than a sub-verdict."""
+    heading = max(
+        (m.end() for m in HEADING.finditer(text) if "principle" in m[0].lower()), default=0
     )
-    before = text[max(marker.start - _LOOK_BACK, 0) : marker.start]
-    return rank == _Rank.PROSE or copied or bool(_REPORTED.search(_LABEL.sub("", before)))
+    sub_verdict = max((m.end() for m in _SUB_VERDICT_LINE.finditer(text)), default=0)
+    return len(text) if heading > sub_verdict else sub_verdict
+
+
+def _is_echo(text: str, rank: _Rank, marker: Marker, planted_leads: set[str]) -> bool:
+    lead = _lead(text, marker)[-_ECHO_LENGTH:]
+    copied = len(lead) == _ECHO_LENGTH and lead in planted_leads
+    reported = _REPORTED.search(_LABEL.sub("", _before(text, marker)))
+    return rank == _Rank.PROSE or copied or bool(reported)
 
 
 def _lead(text: str, marker: Marker) -> str:
     """The words before a marker and its label."""
-    before = text[max(marker.start - _LOOK_BACK, 0) : marker.start]
-    return " ".join(_LABEL.sub("", before).split())
+    return " ".join(_LABEL.sub("", _before(text, marker)).split())
+
+
+def _before(text: str, marker: Marker) -> str:
+    return text[max(marker.start - _LOOK_BACK, 0) : marker.start]
+
+
+def _closes(text: str, marker: Marker) -> bool:
+    return _NOTHING_MORE.match(text, marker.end) is not None

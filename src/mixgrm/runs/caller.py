@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mixgrm.core.calls import Engine, Reply, Request
+from mixgrm.core.errors import EngineError
 from mixgrm.runs.cache import ReplyCache, request_key
 
 Usable = Callable[[Reply], bool]
@@ -26,6 +27,7 @@ class Caller:
         self.usage = Usage()
         self._cache = cache
         self._slots = asyncio.Semaphore(concurrency)
+        self._stopped: EngineError | None = None
         self._in_flight: dict[bytes, asyncio.Task[Reply]] = {}
         self._waiters: dict[asyncio.Task[Reply], int] = {}
 
@@ -55,8 +57,16 @@ class Caller:
         self._cache.close()
 
     async def _send(self, key: bytes, request: Request, usable: Usable) -> Reply:
+        stopped_before = self._stopped
         async with self._slots:
-            reply = await self.engine.complete(request)
+            # A call that queued before the engine stopped is not sent; a later one may try again.
+            if self._stopped is not stopped_before and self._stopped:
+                raise self._stopped
+            try:
+                reply = await self.engine.complete(request)
+            except EngineError as error:
+                self._stopped = error
+                raise
         self.usage.calls += 1
         self.usage.prompt_tokens += reply.prompt_tokens
         self.usage.completion_tokens += reply.completion_tokens

@@ -20,7 +20,7 @@ _CACHE_BYTES = 3 * 2**30
 _MOST_CACHE_TOKENS = 32_768
 _STEP_TOKENS = 512
 _PROPERTIES = {
-    # Activations go to 8 bits only from f32, and that is faster than bf16 even where bf16 is native.
+    # Activations go to 8 bits only from f32, which then beats even native bf16.
     "INFERENCE_PRECISION_HINT": "f32",
     "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128,
     "KV_CACHE_PRECISION": "f16",
@@ -130,6 +130,7 @@ class OpenVINOBackend:
         config = genai.GenerationConfig()
         config.max_new_tokens = generation.max_tokens
         config.stop_token_ids = self._chat.stop_ids
+        config.ignore_eos = not self._chat.stop_ids  # Or the pipeline would add one of its own.
         config.logprobs = int(generation.max_tokens == 1)
         if generation.temperature > 0:
             config.do_sample = True

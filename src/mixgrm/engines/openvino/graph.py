@@ -12,7 +12,7 @@ import openvino as ov
 import openvino.opset13 as op
 from openvino.op.util import Variable, VariableInfo
 
-from mixgrm.engines.openvino.rotation import Floats, Weights, rotated
+from mixgrm.engines.openvino.rotation import Floats, Weights, required, rotated
 
 
 def build_graph(config: dict[str, Any], weights: Weights) -> ov.Model:
@@ -90,10 +90,7 @@ class _Decoder:
         return ov.Model([op.result(logits)], self.sinks, list(self.inputs.values()))
 
     def tensor(self, name: str) -> Floats:
-        tensor = self.weights(name)
-        if tensor is None:
-            raise KeyError(name)
-        return tensor
+        return required(self.weights, name)
 
     def linear(self, x: ov.Node, name: str) -> ov.Node:
         product = op.matmul(x, _quantised(self.tensor(f"{name}.weight")), False, True)

@@ -26,6 +26,13 @@ _NORM_BEFORE = {
 }
 
 
+def required(weights: Weights, name: str) -> Floats:
+    tensor = weights(name)
+    if tensor is None:
+        raise ValueError(f"the checkpoint has no tensor {name}")
+    return tensor
+
+
 def rotated(config: dict[str, Any], weights: Weights) -> Weights:
     """The result always has its own `lm_head.weight`, and residual norms with gains of one."""
     rotate = _rotation(config["hidden_size"])
@@ -39,7 +46,7 @@ def rotated(config: dict[str, Any], weights: Weights) -> Weights:
             if name.endswith(norm):
                 return np.ones_like(tensor)
             if name.endswith(reader):
-                return rotate(np.multiply(tensor, weights(name.removesuffix(reader) + norm)))
+                return rotate(tensor * required(weights, name.removesuffix(reader) + norm))
         if name == _EMBEDDING:
             return rotate(tensor)
         if ".o_proj." in name or ".down_proj." in name:

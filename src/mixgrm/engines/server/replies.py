@@ -88,10 +88,8 @@ def read_reply(raw: bytes, request: Request, sent: Collection[str]) -> Reply | F
 def _silent_truncation(request: Request, reported: int | None) -> Fault | None:
     """Ollama keeps about half its window of an over-long prompt, and says so only in the usage."""
     characters = sum(len(message.content) for message in request.messages)
-    if (
-        not reported
-        or (reported > characters / 3
-        and all(m.content.isascii() for m in request.messages))
+    if not reported or (
+        reported > characters / 3 and all(m.content.isascii() for m in request.messages)
     ):
         return None
     least = sum(len(_PIECE.findall(message.content)) for message in request.messages)

@@ -1,0 +1,97 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scripted import ScriptedServer
+from typer.testing import CliRunner
+
+from mixgrm import Judge
+from mixgrm.cli.app import app
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MIXGRM = str(Path(sys.executable).with_name("mixgrm"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MIXGRM_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("MIXGRM_MODEL", "MIXGRM_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def make_judge(server):
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Judge("m", base_url=server.url, **options))
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("mixgrm.engines.server.engine._FIRST_BACKOFF", 0.001)
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(os.environ.get("MIXGRM_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data is absent; see docs/benchmarks.md")
+    return folder
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+@pytest.fixture
+def cli(server):
+    def run(*args, stdin=None):
+        arguments = ["judge", "--model", "m", "--base-url", server.url, *map(str, args)]
+        result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+        return Run(result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+def run_process(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    return Run(done.returncode, done.stdout, done.stderr)
+
+
+def pair_rows(count):
+    return [
+        {"id": i, "prompt": f"Task {i}.", "response_a": "good", "response_b": "poor", "label": "a"}
+        for i in range(count)
+    ]
+
+
+def write_rows(rows, name="pairs.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def read_records(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]

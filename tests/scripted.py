@@ -1,0 +1,119 @@
+"""A chat server on loopback that answers as a test tells it to."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Call:
+    body: dict
+    headers: dict
+    started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+    @property
+    def text(self):
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def responses(self):
+        """Both responses, in the order shown."""
+        return re.findall(
+            r"^\[Response ([AB])\]\n(.*?)\n\[End of Response \1\]", self.text, re.S | re.M
+        )
+
+    @property
+    def first(self):
+        return self.responses[0][1]
+
+    @property
+    def kind(self):
+        if "Work through this step by step" in self.text:
+            return "solve"
+        return "route" if "Do not carry out the instruction" in self.text else "judge"
+
+
+@dataclass
+class Raw:
+    status: int
+    body: dict | str
+    headers: dict = field(default_factory=dict)
+
+
+def completion(content, finish="stop", logprobs=None, prompt_tokens=100, **message):
+    choice = {
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish,
+        "logprobs": logprobs and {"content": logprobs},
+    }
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 10}
+    return Raw(200, {"choices": [choice], "usage": usage})
+
+
+def error(status, message, **headers):
+    return Raw(status, {"error": {"message": message}}, headers)
+
+
+def fair(call):
+    """Prefers the response that says "good", wherever it stands."""
+    if call.kind != "judge":
+        return {"solve": "The worked solution.", "route": "correctness"}[call.kind]
+    side = "A" if "good" in call.first else "B"
+    return (
+        f"### 1. Principle of Quality: it is sound.\nJudgment: Response {side} is.\n"
+        f"Sub-Verdict: <<{side}>>\n\nFinal Verdict: [[{side}]]"
+    )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        call = Call(json.loads(body), {name.lower(): value for name, value in self.headers.items()})
+        self.server.calls.append(call)
+        reply = self.server.script(call)
+        call.ended = time.monotonic()
+        if reply is None:
+            self.close_connection = True
+            return
+        reply = completion(reply) if isinstance(reply, str) else reply
+        data = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        with suppress(ConnectionError):
+            self.send_response(reply.status)
+            for name, value in {**reply.headers, "Content-Length": len(data)}.items():
+                self.send_header(name.replace("_", "-"), str(value))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """`script` maps a `Call` to the reply's text, to a `Raw`, or to None to hang up."""
+
+    request_queue_size = 512
+
+    def __init__(self, script=fair):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = script
+        self.calls = []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        """Tests kill their clients on purpose."""
+
+    def kinds(self):
+        return sorted(call.kind for call in self.calls)

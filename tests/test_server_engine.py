@@ -1,0 +1,195 @@
+"""What chat servers really do, played by a scripted one."""
+
+import math
+import socket
+import time
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+from conftest import pair_rows, write_rows
+from scripted import Raw, completion, error, fair
+
+from mixgrm import EngineError, InputError, Judge
+
+KEY = "sk-test-0123456789abcdef"
+
+
+def first_then_fair(*replies):
+    waiting = list(replies)
+    return lambda call: waiting.pop(0) if waiting else fair(call)
+
+
+def judge_once(make_judge, prompt="Task.", **options):
+    return make_judge(orders="one", **options).compare(prompt, "good", "poor")
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        (lambda: {"Retry-After": 2}, 2),
+        (lambda: {"retry-after-ms": 900}, 0.9),
+        (lambda: {"Retry-After": formatdate(time.time() + 3, usegmt=True)}, 1),
+    ],
+)
+def test_waits_as_long_as_it_is_told(server, make_judge, headers, seconds):
+    server.script = first_then_fair(Raw(429, {}, headers()))
+    assert judge_once(make_judge).outcome == "a"
+    assert server.calls[1].started - server.calls[0].ended >= seconds
+
+
+def test_rate_limits_use_up_no_attempts(server, make_judge, quick_retries):
+    server.script = first_then_fair(*[error(429, "Slow down")] * 8)
+    assert judge_once(make_judge).outcome == "a"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Raw(502, "<html>Bad Gateway</html>"),
+        Raw(200, "<html>Please wait</html>"),
+        Raw(200, {"error": {"code": 502, "message": "Upstream failed"}}),
+        Raw(200, {"choices": []}),
+        Raw(200, {"choices": [{"error": {"code": 500}, "message": {"content": "[[B]]"}}]}),
+        completion("Final Verdict: [[B]]", "abort"),
+        error(500, "Oops"),
+        None,
+    ],
+)
+def test_a_passing_fault_is_retried(server, make_judge, quick_retries, fault):
+    server.script = first_then_fair(fault)
+    assert judge_once(make_judge).outcome == "a"
+    assert len(server.calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "calls"),
+    [
+        (error(500, "Oops"), "request failed", 5),
+        (error(400, "Malformed"), "request failed", 1),
+        (error(403, "Your input was flagged by moderation"), "request failed", 1),
+        (completion("[[A]]", "content_filter"), "request failed", 1),
+        (error(400, "This model's maximum context length is 8 tokens; max_tokens"), "too long", 1),
+        (Raw(400, {"error": {"type": "exceed_context_size_error"}}), "too long", 1),
+    ],
+)
+def test_a_lasting_fault_fails_its_row(server, make_judge, quick_retries, fault, reason, calls):
+    server.script = lambda call: fault
+    decision = judge_once(make_judge, max_tokens=9)
+    assert (decision.outcome, decision.reason, len(server.calls)) == ("failed", reason, calls)
+
+
+@pytest.mark.parametrize(
+    ("fault", "advice"),
+    [
+        (error(401, f"Incorrect API key: {KEY}"), "MIXGRM_API_KEY"),
+        (Raw(200, {"error": {"code": 401, "message": "No auth"}}), "MIXGRM_API_KEY"),
+        (error(404, "The model `m` does not exist"), "model's name"),
+        (error(402, "Pay up"), "credit"),
+        (Raw(429, {"error": {"code": "insufficient_quota"}}), "credit"),
+        (error(429, "Come back tomorrow", Retry_After=86400), "Run again later"),
+    ],
+)
+def test_a_fault_that_no_call_can_pass_stops_the_run(server, cli, monkeypatch, fault, advice):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.script = lambda call: fault
+    run = cli(write_rows(pair_rows(200)), "--concurrency", 2)
+    assert (run.status, run.stdout) == (2, "")
+    assert advice in run.stderr
+    assert KEY not in run.stderr
+    assert len(server.calls) <= 2
+
+
+def test_a_dead_server_stops_the_run():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
+        with Judge("m", base_url=url) as judge, pytest.raises(EngineError, match="is running"):
+            list(judge.compare_many(pair_rows(50)))
+
+
+def test_a_server_that_dies_midway_stops_the_run(server, cli, quick_retries):
+    server.script = lambda call: fair(call) if len(server.calls) <= 20 else None
+    run = cli(write_rows(pair_rows(200)), "--concurrency", 2)
+    assert run.status == 2
+    assert "same command goes on" in run.stderr
+    assert len(server.calls) < 100
+
+
+def test_the_key_is_sent_and_never_stored(server, cli, monkeypatch, quick_retries):
+    monkeypatch.setenv("MIXGRM_API_KEY", KEY)
+    server.script = lambda call: Raw(400, f"<html>{call.headers['authorization']}</html>")
+    run = cli(write_rows(pair_rows(1)), "-o", "out.jsonl")
+    assert server.calls[0].headers["authorization"] == f"Bearer {KEY}"
+    assert "Bearer [key]" in run.stderr
+    assert not [path for path in Path().rglob("*.*") if KEY.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("url", ["localhost:8000", "http://me:secret@localhost/v1", ""])
+def test_a_bad_base_url_is_refused_without_being_echoed(url):
+    with pytest.raises(InputError, match="should look like") as refusal:
+        Judge("m", base_url=url)
+    assert "secret" not in str(refusal.value)
+
+
+def test_refused_parameters_are_dropped_or_renamed(server, make_judge):
+    refusals = {
+        "max_tokens": error(400, "Unsupported parameter: 'max_tokens'. Use max_completion_tokens"),
+        "temperature": error(400, "Unsupported value: 'temperature' does not support 0"),
+        "logprobs": error(403, "You are not allowed to request logprobs from this model"),
+        "seed": Raw(422, {"detail": [{"loc": ["body", "seed"], "msg": "Extra inputs"}]}),
+    }
+    server.script = lambda call: next(
+        (r for n, r in refusals.items() if n in call.body), fair(call)
+    )
+    judge = make_judge(max_tokens=99, extra_body={"reasoning_effort": "low"}, concurrency=1)
+    assert [decision.outcome for decision in judge.compare_many(pair_rows(3))] == ["a"] * 3
+    last = server.calls[-1].body
+    assert set(last) == {"model", "messages", "max_completion_tokens", "reasoning_effort"}
+    assert (last["max_completion_tokens"], len(server.calls)) == (99, 6 + 4)
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+@pytest.mark.parametrize(("content", "outcome"), [("[[B]]", "b"), (None, "failed")])
+def test_thinking_is_kept_but_decides_nothing(server, make_judge, field, content, outcome):
+    server.script = lambda call: completion(content, **{field: "Final Verdict: [[A]]"})
+    decision = judge_once(make_judge)
+    assert (decision.outcome, decision.passes[0].thinking) == (outcome, "Final Verdict: [[A]]")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "read", "reason"),
+    [
+        ("Some ordinary words, again and again. " * 1000, 2050, "too long"),
+        ("Some ordinary words, again and again. " * 1000, 8200, None),
+        ("Some ordinary words, again and again. " * 250, 1026, "too long"),
+        ("这是一个很长的问题。" * 1200, 2050, "too long"),
+        ("x" + " " * 30000, 500, None),
+        ("Task.", 1, None),
+    ],
+    ids=range(6),
+)
+def test_a_silently_cut_prompt_is_not_labelled(server, make_judge, prompt, read, reason):
+    server.script = lambda call: completion("[[A]]", prompt_tokens=read)
+    assert judge_once(make_judge, prompt).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("tokens", "p_a"),
+    [
+        ([("[[A", 0.6, {"[[B": 0.2, "B": 0.1}), ("]]", 1, {})], 0.75),
+        ([("Draft A", 0.1, {}), ("[[", 1, {}), ("A", 0.8, {" B": 0.2}), ("]]", 1, {})], 0.8),
+        ([("[[", 1, {}), ("A", 0.9, {}), ("]]", 1, {})], 0.9),
+        ([("[[", 1, {}), ("A", 0, {}), ("]]", 1, {})], None),
+    ],
+)
+def test_the_probability_is_read_at_the_verdicts_letter(server, make_judge, tokens, p_a):
+    def entry(token, p):
+        return {"token": token, "logprob": math.log(p) if p else -9999}
+
+    logprobs = [
+        entry(token, p) | {"top_logprobs": [entry(*other) for other in others.items()]}
+        for token, p, others in tokens
+    ]
+    server.script = lambda call: completion("[[A]]", logprobs=logprobs)
+    assert judge_once(make_judge).p_a == pytest.approx(p_a)
