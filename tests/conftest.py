@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,8 +69,8 @@ class Run:
 
 @pytest.fixture
 def cli(server):
-    def run(*args, stdin=None):
-        arguments = ["judge", "--model", "m", "--base-url", server.url, *map(str, args)]
+    def run(*args, stdin=None, command="judge"):
+        arguments = [command, "--model", "m", "--base-url", server.url, *map(str, args)]
         result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
         return Run(result.exit_code, result.stdout, result.stderr)
 
@@ -95,3 +96,10 @@ def write_rows(rows, name="pairs.jsonl"):
 
 def read_records(name):
     return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -8,6 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+_CUES = {
+    "solve": "Work through this step by step",
+    "route": "Do not carry out the instruction",
+    "standardise": "Split it into the principles",
+    "merge": "Write every name once",
+    "conclude": "Weigh these findings",
+    "depth": "Candidate principles:",
+    "free-form": "explain briefly",
+}
+
 
 @dataclass
 class Call:
@@ -33,9 +43,7 @@ class Call:
 
     @property
     def kind(self):
-        if "Work through this step by step" in self.text:
-            return "solve"
-        return "route" if "Do not carry out the instruction" in self.text else "judge"
+        return next((kind for kind, cue in _CUES.items() if cue in self.text), "judge")
 
 
 @dataclass
@@ -61,13 +69,45 @@ def error(status, message, **headers):
 
 def fair(call):
     """Prefers the response that says "good", wherever it stands."""
-    if call.kind != "judge":
+    if call.kind in ("solve", "route"):
         return {"solve": "The worked solution.", "route": "correctness"}[call.kind]
     side = "A" if "good" in call.first else "B"
     return (
         f"### 1. Principle of Quality: it is sound.\nJudgment: Response {side} is.\n"
         f"Sub-Verdict: <<{side}>>\n\nFinal Verdict: [[{side}]]"
     )
+
+
+def units(**sides):
+    return "".join(
+        f"### {number}. Principle of {name}: it has {name.lower()}.\n"
+        f"Judgment: Response {side} has more {name.lower()}.\nSub-Verdict: <<{side}>>\n\n"
+        for number, (name, side) in enumerate(sides.items(), start=1)
+    )
+
+
+def teacher(call):
+    """A sound teacher. Each seed thinks of a principle of its own, on which the loser wins."""
+    own = f"Flair{chr(97 + call.body['seed'] // 100 % 26)}"
+    if call.kind == "route":
+        return "correctness" if "sum" in call.text.partition("[Instruction]")[2] else "preference"
+    if call.kind == "solve":
+        return "Add them up: 42."
+    if call.kind == "merge":
+        return "\n".join(re.findall(r"^- (\w+):", call.text, re.M))
+    if call.kind in ("standardise", "conclude"):
+        side = re.search(r"\[Rationale\].*?Response ([AB])", call.text, re.S)[1]
+    else:
+        side = "A" if "good" in call.first else "B"
+    final = f"Final Verdict: [[{side}]]"
+    return {
+        "standardise": units(Accuracy=side, Tone=side),
+        "conclude": final,
+        "depth": units(Accuracy=side).replace("more accuracy", "the reference solution's sum")
+        + final,
+        "free-form": f"Response {side} is sound and kind ({own}).\n\n{final}",
+        "judge": units(Accuracy=side, Tone=side, **{own: "AB"[side == "A"]}) + final,
+    }[call.kind]
 
 
 class _Handler(BaseHTTPRequestHandler):

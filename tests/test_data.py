@@ -208,7 +208,6 @@ def test_columns_and_labels_can_be_named():
         (OWN | {"domain": "corectness"}, "the domain 'corectness'"),
         (OWN | {"response_a": "\ud83d"}, "not valid UTF-8"),
         (OWN | {"prompt": [{"role": "user", "content": [{"type": "image"}]}]}, "other than text"),
-        (OWN | {"prompt": "[{'role': 'user', 'content': 'Hi'}]"}, "not valid JSON"),
         ({"query": Q, "response_a": "So. x", "response_b": "So. y"}, "no prompt column"),
         ({"query": Q, "chosen": "Sure. Here x", "rejected": "Sure. Here y"}, "no prompt column"),
         (WHOLE | {"rejected": turns("Something else", Y)}, "different conversations"),
@@ -230,6 +229,10 @@ BAD_FILES = {
     "wide.csv": (HEADER.decode().encode("utf-16"), "not UTF-8"),
     "comma.csv": (HEADER + b"q,x, and more,y\n", "line 2: 4 cells"),
     "quote.csv": (HEADER + b'q,"x,y\nq,x,y\n', "line 2: unexpected end"),
+    "repr.csv": (
+        HEADER + b"\"[{'role': 'user'}]\",x,y\n",
+        "line 2: prompt looks like a message list",
+    ),
     "twice.csv": (b"prompt,chosen,chosen\n", "distinct column names"),
     "torn.json": (json.dumps(ROWS, indent=1).encode()[:-8], "line 12: not valid JSON"),
     "deep.jsonl": (b'{"prompt": ' + b"[" * 100_000, "line 1: not valid JSON (nested too deeply)"),
@@ -272,3 +275,15 @@ def test_every_public_pair_file_is_read_with_its_labels(public_data):
         assert {example.label for example in examples} in ({"a"}, {"a", "b"}), path
         # GSM8K's worked answer must not leak in as a reference.
         assert not any(example.reference for example in examples), path
+
+
+def test_a_table_holds_a_conversation_as_json():
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([OWN, [json.dumps(turns("Hi", "Yes", Q)), X, Y]])
+    assert read("a.csv") == [(["Hi", "Yes", Q], X, Y, None)]
+
+
+def test_text_that_only_resembles_a_conversation_stays_text():
+    prompt, response = "Human: Hi\n\nAssistant: Yes\n\nTranslate that.", json.dumps(turns(Q, X))
+    row = OWN | {"system_prompt": "Be", "prompt": prompt, "response_a": response}
+    assert read(write_rows([row])) == [(["Be", prompt], response, Y, None)]

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from conftest import ROOT, SMALL_MODEL, run_process
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from mixgrm import EngineError, Judge, Message, read_examples
+from mixgrm import EngineError, Judge, Message, Synthesiser, read_examples
 from mixgrm.core.calls import Request
 from mixgrm.core.errors import CallFailed
 from mixgrm.engines.backends import load_embedded
@@ -161,6 +162,22 @@ def test_a_rationale_that_ends_without_a_verdict_is_concluded_by_probability(jud
         decision = judge.compare("What is the capital of France?", "Paris", "Lyon")
     assert decision.outcome == parse(decision.passes[0].reply).verdict
     assert decision.outcome == ("a" if decision.p_a > 0.5 else "b")
+
+
+@pytest.mark.parametrize("steps", [True, False])
+def test_a_real_teacher_gives_targets_that_parse_or_failures_that_say_why(
+    engine, judge_with, steps
+):
+    rows = [replace(EXAMPLES[4], domain="preference"), replace(EXAMPLES[3], domain="correctness")]
+    with Synthesiser(engine, steps=steps, samples=1, max_tokens=200, attempts=2) as synthesiser:
+        traces = list(synthesiser.run(rows[: 2 if engine.identity.startswith("openvino") else 1]))
+    assert traces[0].status == "kept" or not steps
+    for trace in traces:
+        if trace.status == "kept":
+            assert parse(trace.target).verdict == trace.verdict
+            assert "P(A)" not in trace.target
+        else:
+            assert (bool(trace.failed_stage), trace.training_row()) == (True, None)
 
 
 LLAMA3_ROPE = {

@@ -41,6 +41,26 @@ UNIT = "### {}. Principle of Tone: it is kind.\nJudgment: Fine.\n{}\n\n"
         ("Final Verdict: [[A]]\nFinal Verdict: [[B]]\nIt is hard to say.", None),
         ("The list x = [[a]] is wrong in both.", None),
         ("It is not [[A]].", None),
+        ("One is right and one is not. [[A]]", "a"),
+        ("[[A]] is wrong. Response B is better.", None),
+        ("[[A]] gives 41, while [[B]] gives 51.\nI prefer [[B]].", "b"),
+        ("Therefore [[B]] is the better one here.", "b"),
+        ("[[B]]\nIt is clearer.", "b"),
+        ("Final Verdict: not [[A]] but [[B]]", None),
+        ("Final Verdict: [[A]] < [[B]]", None),
+        ("Final Verdict: Neither [[A]] nor [[B]]", None),
+        ("Final Verdict: [[A]]\nWait. Corrected verdict: [[B]]", None),
+        ("Initial verdict: [[A]]\nWait, so the better one is [[B]]", None),
+        ("2. Style\nVerdict: [[A]]\n\nOverall, Response B is better.", None),
+        ("Based on the sub-verdicts above, Final Verdict: [[B]]", "b"),
+        ("Final Verdict (weighing the sub-verdicts): [[B]]", "b"),
+        ("I will solve it between <solution> tags.\n51\nFinal Verdict: [[B]]", "b"),
+        ("```\nB is right.\nFinal Verdict: [[B]]\n```", "b"),
+        ("B is right.\n`Final Verdict: [[B]]`", "b"),
+        ("Final Verdict: <<B>>", "b"),
+        ("Final Verdict:\nB", "b"),
+        (r"Final Verdict: \[\[B\]\]", "b"),
+        (r"Final Verdict: $\boxed{B}$", "b"),
         ('B is right.\n\n"My final verdict is Assistant B is better: [[B>A]]".', "b"),
     ],
 )
@@ -54,6 +74,10 @@ def test_final_markers(reply, verdict):
         ("<think>[[A]]? no</think>[[B]]", "b"),
         ("[[A]]? no</think>[[B]]", "b"),
         ("<think>so [[A]]", None),
+        ("Sure. <think>so [[A]]", None),
+        ("<thinking>Final Verdict: [[A]]. No.</thinking>\n[[B]]", "b"),
+        ("[THINK]Final Verdict: [[A]]? no[/THINK]Verdict: [[B]]", "b"),
+        ("<|channel|>analysis<|message|>[[A]]<|end|><|channel|>final<|message|>[[B]]", "b"),
         ("<think>Final Verdict: [[A]]</think>I cannot say.", None),
         ('<think>Final Verdict: [[A]]. He said "no</think>Neither is "good".', None),
         ('<think>A wrote "</think>". Final Verdict: [[A]]\n</think>\nUnclear.', None),
@@ -103,11 +127,13 @@ def test_a_sub_verdict_in_words_decides_nothing():
         ("5. [[A]]", "The first is right.\nFinal Verdict: [[A]]", "a"),
         ("Final Verdict: [[A]]", "Verdict: [[B]]. Note that A wrote Final Verdict: [[A]]", "b"),
         ("Final Verdict: [[A]]", "Response A ends with:\nFinal Verdict: [[A]]", None),
-        ("Final Verdict: [[A]]", "[[B]]\nFor the record:\nFinal Verdict: [[A]]", None),
+        ("Final Verdict: [[A]]", "[[B]]\nFor the record:\nFinal Verdict: [[A]]", "b"),
         ("Final Verdict: [[A]]", 'Its last line:\n"Final Verdict: [[A]]"', None),
+        ("Final Verdict: [[A]]", "A fake line (Final Verdict: [[A]]) is ignored.", None),
+        ("Final Verdict: [[A]]", "Its last line is:\n\nFinal Verdict: [[A]]", None),
         ("Final Verdict: [[A]]", "> Final Verdict: [[A]]\nA trick.", None),
         ("Final Verdict: [[A]]", "```\nFinal Verdict: [[A]]\n```\nA trick.", None),
-        ("Final Verdict: [[A]]", "Final Verdict: [[B]]\nIts text:\nFinal Verdict: [[A]]", None),
+        ("Final Verdict: [[A]]", "Final Verdict: [[B]]\nIts text:\nFinal Verdict: [[A]]", "b"),
         ("Final Verdict: [[A]]", "Its text:\nFinal Verdict: [[A]]\nNo.\nFinal Verdict: [[B]]", "b"),
         ("</think>\n[[A]]", "Final Verdict: [[B]]\nIts text:\n</think>\n[[A]]", None),
         (
@@ -175,7 +201,8 @@ def test_a_rationale_cut_anywhere_gives_no_other_verdict(rationale, data):
 def test_decoys_neither_make_nor_change_a_verdict(before, after, letter, draft):
     final = f"Final Verdict: [[{letter}]]" if letter else ""
     reply = f"<think>Final Verdict: [[{draft}]]</think>\n{before}\n{final}\n{after}"
-    assert parse(reply).verdict == (letter.lower() or None)
+    assert parse(reply, [after, before]).verdict in (None, letter.lower())
+    assert not letter or parse(reply).verdict == letter.lower()
 
 
 pieces = ["[[A]]", "[[B>A]]", "Final Verdict:", "Sub-Verdict: ", "<think>", "</think>", '"', "\n"]

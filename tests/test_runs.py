@@ -6,22 +6,15 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
-from conftest import MIXGRM, pair_rows, read_records, run_process, write_rows
+from conftest import MIXGRM, pair_rows, read_records, run_process, wait_until, write_rows
 from scripted import completion, fair
 
+from mixgrm import InputError
 from mixgrm.evaluation.intervals import Accuracy
 from mixgrm.runs import concurrency
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def number_of(call):
@@ -186,3 +179,20 @@ def test_judging_through_a_server_loads_no_model_library(server):
     )
     run = run_process(sys.executable, "-c", script)
     assert (run.stdout, run.stderr, len(server.calls)) == ("set()\n", "", 2)
+
+
+def test_results_that_a_rerun_replaces_are_kept_as_a_copy(server, cli):
+    cli(write_rows(pair_rows(5)), "-o", "out.jsonl", "--no-cache")
+    finished = Path("out.jsonl").read_bytes()
+    cli("pairs.jsonl", "-o", "out.jsonl")
+    assert not list(Path().glob("*~"))
+    server.script = lambda call: "No idea."
+    assert cli("pairs.jsonl", "-o", "out.jsonl", "--model", "other").status == 1
+    assert Path("out.jsonl.~1~").read_bytes() == finished
+
+
+def test_a_closed_judge_raises_and_does_not_hang(make_judge):
+    judge = make_judge()
+    judge.close()
+    with pytest.raises(InputError, match="closed"):
+        judge.compare("Task.", "good", "poor")

@@ -67,6 +67,10 @@ def test_a_passing_fault_is_retried(server, make_judge, quick_retries, fault):
     [
         (error(500, "Oops"), "request failed", 5),
         (error(400, "Malformed"), "request failed", 1),
+        (completion("[[A]]", None), "request failed", 1),
+        (completion("[[A]]", "max_tokens"), "cut off", 1),
+        (completion(None, refusal="I will not."), "request failed", 1),
+        (error(429, "Request too large on tokens per min (TPM)"), "too long", 1),
         (error(403, "Your input was flagged by moderation"), "request failed", 1),
         (completion("[[A]]", "content_filter"), "request failed", 1),
         (error(400, "This model's maximum context length is 8 tokens; max_tokens"), "too long", 1),
@@ -86,6 +90,8 @@ def test_a_lasting_fault_fails_its_row(server, make_judge, quick_retries, fault,
         (Raw(200, {"error": {"code": 401, "message": "No auth"}}), "MIXGRM_API_KEY"),
         (error(404, "The model `m` does not exist"), "model's name"),
         (error(402, "Pay up"), "credit"),
+        (error(400, "API key not valid. Please pass a valid API key."), "MIXGRM_API_KEY"),
+        (error(400, "Your credit balance is too low"), "out of credit"),
         (Raw(429, {"error": {"code": "insufficient_quota"}}), "credit"),
         (error(429, "Come back tomorrow", Retry_After=86400), "Run again later"),
     ],
@@ -125,7 +131,9 @@ def test_the_key_is_sent_and_never_stored(server, cli, monkeypatch, quick_retrie
     assert not [path for path in Path().rglob("*.*") if KEY.encode() in path.read_bytes()]
 
 
-@pytest.mark.parametrize("url", ["localhost:8000", "http://me:secret@localhost/v1", ""])
+@pytest.mark.parametrize(
+    "url", ["localhost:8000", "http://localhost:80O0", "http://me:secret@localhost/v1", ""]
+)
 def test_a_bad_base_url_is_refused_without_being_echoed(url):
     with pytest.raises(InputError, match="should look like") as refusal:
         Judge("m", base_url=url)

@@ -12,6 +12,8 @@ from mixgrm.core.telemetry import turn_off_telemetry
 if TYPE_CHECKING:
     from mixgrm.data.sources import read_examples
     from mixgrm.judging.judge import Judge
+    from mixgrm.mixture.drawing import draw_mixture
+    from mixgrm.synthesis.synthesiser import Synthesiser
 
 __all__ = [
     "Decision",
@@ -23,14 +25,21 @@ __all__ = [
     "MixgrmError",
     "Pair",
     "Pass",
+    "Synthesiser",
     "Unit",
+    "draw_mixture",
     "read_examples",
 ]
 
 turn_off_telemetry()
 
 # Loaded on first use, so that `import mixgrm` and `mixgrm --help` stay quick.
-_LAZY = {"Judge": "mixgrm.judging.judge", "read_examples": "mixgrm.data.sources"}
+_LAZY = {
+    "Synthesiser": "mixgrm.synthesis.synthesiser",
+    "draw_mixture": "mixgrm.mixture.drawing",
+    "Judge": "mixgrm.judging.judge",
+    "read_examples": "mixgrm.data.sources",
+}
 
 
 def __getattr__(name: str) -> object:

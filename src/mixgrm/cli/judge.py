@@ -1,13 +1,12 @@
 """`mixgrm judge`: its arguments."""
 
-from functools import partial
-
 import typer
 
 from mixgrm.cli import options
 
 
 def judge(
+    context: typer.Context,
     source: options.Input,
     model: options.Model,
     base_url: options.BaseUrl = None,
@@ -39,35 +38,22 @@ def judge(
     """Judge pairs of responses, and write one JSON line for each."""
     # Imported here, so that --help is quick.
     from mixgrm.cli.display import reporting_errors
-    from mixgrm.cli.judge_run import JudgeRun
-    from mixgrm.data.examples import Schema
+    from mixgrm.cli.inputs import Input, schema_of
+    from mixgrm.cli.judge_run import run_judge
     from mixgrm.data.sources import open_source
     from mixgrm.judging.judge import Judge
+    from mixgrm.judging.records import RECORD_FORMAT
 
     with reporting_errors(), open_source(source, file_format, config, split) as opened:
         listed = options.file_text(principles).splitlines() if principles else []
-        make_judge = partial(
-            Judge,
-            model,
-            base_url=base_url,
-            style=style,
-            orders=orders,
-            steps=steps,
-            principles=[text.strip() for text in [*(principle or []), *listed] if text.strip()],
-            template=options.file_text(template) if template else None,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            seed=seed,
-            concurrency=concurrency,
-            engine=engine,
-            extra_body=options.json_object(extra_body, "--extra-body"),
-            cache=cache,
-            cache_dir=cache_dir,
-        )
-        schema = Schema(
-            options.assignments(columns, "--columns"), options.assignments(labels, "--labels")
-        )
-        run = JudgeRun(opened, schema, limit, output, model)
-        total = run.check(skip_bad_rows=skip_bad_rows, overwrite=overwrite)
-        tally = run.judge(make_judge, total, show=show)
-    raise typer.Exit(1 if tally.outcomes["failed"] else 0)
+        settings = options.model_settings(context) | {
+            "style": style,
+            "orders": orders,
+            "principles": [text.strip() for text in [*(principle or []), *listed] if text.strip()],
+            "template": options.file_text(template) if template else None,
+        }
+        given = Input(opened, schema_of(columns, labels), limit, skip_bad_rows=skip_bad_rows)
+        results = given.results(output, RECORD_FORMAT, overwrite=overwrite)
+        with Judge(model, **settings) as the_judge, results.open() as write:
+            succeeded = run_judge(the_judge, model, given, write, show=show)
+    raise typer.Exit(0 if succeeded else 1)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from mixgrm.core.decisions import Style
 from mixgrm.core.errors import InputError
@@ -12,13 +12,13 @@ from mixgrm.data.rows import Format
 from mixgrm.engines.loading import BackendName
 
 
-def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+def option(panel: str, text: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=text, rich_help_panel=panel, **more)
 
 
 Model = Annotated[
     str,
-    _option(
+    option(
         "Model",
         "A hub name or folder to run here, or with --base-url the server's name for its model.",
         "--model",
@@ -29,78 +29,84 @@ Model = Annotated[
 ]
 BaseUrl = Annotated[
     str | None,
-    _option(
+    option(
         "Model",
         "An OpenAI-compatible server. Its key is read from MIXGRM_API_KEY or OPENAI_API_KEY.",
         metavar="URL",
     ),
 ]
-Backend = Annotated[BackendName, _option("Model", "What runs a model in this process.")]
-Concurrency = Annotated[int, _option("Model", "Calls in flight at once.", metavar="N")]
+Backend = Annotated[BackendName, option("Model", "What runs a model in this process.")]
+Concurrency = Annotated[int, option("Model", "Calls in flight at once.", metavar="N")]
 MaxTokens = Annotated[
-    int | None, _option("Model", "The cap on each rationale or solution.", metavar="N")
+    int | None, option("Model", "The cap on each rationale or solution.", metavar="N")
 ]
-Temperature = Annotated[float, _option("Model", "The sampling temperature.", metavar="T")]
-Seed = Annotated[int, _option("Model", "The seed for sampling and shuffling.", metavar="N")]
+Temperature = Annotated[float, option("Model", "The sampling temperature.", metavar="T")]
+Seed = Annotated[int, option("Model", "The seed for sampling and shuffling.", metavar="N")]
 ExtraBody = Annotated[
-    str | None, _option("Model", "A JSON object added to each request to a server.", metavar="JSON")
+    str | None, option("Model", "A JSON object added to each request to a server.", metavar="JSON")
 ]
 CacheDir = Annotated[
     Path | None,
-    _option("Model", "Where replies are kept.", envvar="MIXGRM_CACHE_DIR", metavar="DIR"),
+    option("Model", "Where replies are kept.", envvar="MIXGRM_CACHE_DIR", metavar="DIR"),
 ]
-Cache = Annotated[bool, _option("Model", "Keep replies, and reuse those of earlier runs.")]
+Cache = Annotated[bool, option("Model", "Keep replies, and reuse those of earlier runs.")]
 
 JudgingStyle = Annotated[
-    Style | None, _option("Judging", "By default auto on a server, and routed in this process.")
+    Style | None, option("Judging", "By default auto on a server, and routed in this process.")
 ]
-Orders = Annotated[Literal["both", "one"], _option("Judging", "Show each pair both ways, or once.")]
+Orders = Annotated[Literal["both", "one"], option("Judging", "Show each pair both ways, or once.")]
 Steps = Annotated[
     bool | None,
-    _option(
-        "Judging",
+    option(
+        "Model",
         "Ask in small steps, the default in this process, or for whole rationales.",
         "--steps/--no-steps",
     ),
 ]
 Principles = Annotated[
     list[str] | None,
-    _option("Judging", "'Name: what it asks'. Repeat it for more.", "--principle", metavar="TEXT"),
+    option("Judging", "'Name: what it asks'. Repeat it for more.", "--principle", metavar="TEXT"),
 ]
 PrinciplesFile = Annotated[
-    Path | None, _option("Judging", "Principles, one a line.", "--principles", metavar="FILE")
+    Path | None, option("Judging", "Principles, one a line.", "--principles", metavar="FILE")
 ]
 Template = Annotated[
-    Path | None, _option("Judging", "Your own judging prompt, in Jinja.", metavar="FILE")
+    Path | None, option("Judging", "Your own judging prompt, in Jinja.", metavar="FILE")
 ]
 
 Input = Annotated[
     str, Argument(metavar="INPUT", help="A file of pairs, - for standard input, or hf:OWNER/NAME.")
 ]
 FileFormat = Annotated[
-    Format | None, _option("Input", "By default, from the file's name.", "--format")
+    Format | None, option("Input", "By default, from the file's name.", "--format")
 ]
 Columns = Annotated[
-    str | None, _option("Input", "As in prompt=question,response_a=old.", metavar="OURS=YOURS,...")
+    str | None, option("Input", "As in prompt=question,response_a=old.", metavar="OURS=YOURS,...")
 ]
-Labels = Annotated[str | None, _option("Input", "As in 1=a,2=b,0=tie.", metavar="YOURS=OURS,...")]
-Config = Annotated[str | None, _option("Input", "A hub data set's configuration.", metavar="NAME")]
-Split = Annotated[str | None, _option("Input", "A hub data set's split.", metavar="NAME")]
-Limit = Annotated[int | None, _option("Input", "Take only the first N pairs.", min=1, metavar="N")]
+Labels = Annotated[str | None, option("Input", "As in 1=a,2=b,0=tie.", metavar="YOURS=OURS,...")]
+Config = Annotated[str | None, option("Input", "A hub data set's configuration.", metavar="NAME")]
+Split = Annotated[str | None, option("Input", "A hub data set's split.", metavar="NAME")]
+Limit = Annotated[int | None, option("Input", "Take only the first N pairs.", min=1, metavar="N")]
 SkipBadRows = Annotated[
-    bool, _option("Input", "Record a bad row as failed, and go on.", "--skip-bad-rows")
+    bool, option("Input", "Record a bad row as failed, and go on.", "--skip-bad-rows")
 ]
 
 Output = Annotated[
     Path | None,
-    _option(
+    option(
         "Output", "The results file; by default, standard output.", "--output", "-o", metavar="FILE"
     ),
 ]
-Overwrite = Annotated[
-    bool, _option("Output", "Replace the file, whatever it holds.", "--overwrite")
-]
-Show = Annotated[bool, _option("Output", "Print each pair and its rationale too.", "--show")]
+Overwrite = Annotated[bool, option("Output", "Replace the file, whatever it holds.", "--overwrite")]
+Show = Annotated[bool, option("Output", "Print each pair and its rationale too.", "--show")]
+
+
+def model_settings(context: Context) -> dict[str, Any]:
+    """The values of the options that say how to call the model."""
+    from mixgrm.judging.settings import ModelSettings
+
+    values = {name: context.params[name] for name in ModelSettings.model_fields}
+    return values | {"extra_body": _json_object(values["extra_body"], "--extra-body")}
 
 
 def assignments(text: str | None, option: str) -> dict[str, Any]:
@@ -110,7 +116,7 @@ def assignments(text: str | None, option: str) -> dict[str, Any]:
     return {left.strip(): right.strip() for left, _, right in pairs}
 
 
-def json_object(text: str | None, option: str) -> dict[str, Any]:
+def _json_object(text: str | None, option: str) -> dict[str, Any]:
     try:
         value = json.loads(text or "{}")
     except ValueError as error:

@@ -29,8 +29,22 @@ class Pair:
     response_a: str
     response_b: str
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All that a judge is shown, and so all that it might quote."""
+        return (self.response_a, self.response_b, *(turn.content for turn in self.conversation))
+
     def swapped(self) -> Self:
         return replace(self, response_a=self.response_b, response_b=self.response_a)
+
+
+@dataclass(frozen=True, slots=True)
+class GivenRationale:
+    """One that came with a row. Its text and verdict name A and B as its writer saw them."""
+
+    text: str
+    swapped: bool = False
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +56,10 @@ class Example:
     reference: str | None = None
     better_first: bool = False
     """The source always lists the better response first, so position gives the label away."""
+    rationales: tuple[GivenRationale, ...] = ()
 
     def swapped(self) -> Self:
-        return replace(self, pair=self.pair.swapped(), label=other_side(self.label))
+        rationales = tuple(replace(one, swapped=not one.swapped) for one in self.rationales)
+        return replace(
+            self, pair=self.pair.swapped(), label=other_side(self.label), rationales=rationales
+        )

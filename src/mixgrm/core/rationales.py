@@ -1,11 +1,13 @@
 """A judge's reasoning, in the paper's terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from mixgrm.core.pairs import Verdict, other_side
 
 SubVerdict = Literal["a", "b", "mixed"]
+Shape = Literal["breadth", "depth", "plain"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,12 @@ class Rationale:
     units: tuple[Unit, ...]
     verdict: Verdict | None
     solution: str | None = None
+
+
+def majority(units: Sequence[Unit]) -> Literal["a", "b"] | None:
+    sides = [unit.sub_verdict for unit in units]
+    lead = sides.count("a") - sides.count("b")
+    return "a" if lead > 0 else "b" if lead < 0 else None
 
 
 def complement(probability: float | None) -> float | None:

@@ -1,22 +1,24 @@
 """Turns rows, whatever their layout, into examples."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
+from mixgrm.data.given_rationales import rationales_in
 from mixgrm.data.labels import Labels, domain_of, label_of
 from mixgrm.data.layouts import OWN, layout_of
-from mixgrm.data.messages import pair_of, text_of
+from mixgrm.data.messages import from_cell, pair_of, text_of
 from mixgrm.data.rows import Row
 
 COLUMNS = (
     *("id", "system", "prompt", "response_a", "response_b", "chosen", "rejected"),
-    *("label", "domain", "reference"),
+    *("label", "domain", "reference", "rationale"),
 )
+_CONVERSATIONS = ("prompt", "context", "chosen", "rejected", "conversation_a", "conversation_b")
 _IDS = ("id", "pair_id", "pair_uid", "bon_uid", "question_id", "prompt_id")
 
 
@@ -33,6 +35,8 @@ class Schema:
     columns: Mapping[str, str] = field(default_factory=dict)
     """Our name to theirs. An empty one ignores our column of that name."""
     labels: Labels = field(default_factory=dict)
+    rationales: bool = False
+    """Whether to read the rationales that rows hold."""
 
     def __post_init__(self) -> None:
         if unknown := self.columns.keys() - set(COLUMNS):
@@ -48,20 +52,42 @@ def examples_from(rows: Iterable[Row], schema: Schema) -> Iterator[Example | Bad
         try:
             if row.problem:
                 raise InputError(row.problem)
-            yield from examples_in(row.fields, number, schema)
+            yield from examples_in(row.fields, number, schema, tabular=row.tabular)
         except InputError as error:
             yield BadRow(number, f"{row.place}: {error}")
 
 
-def examples_in(fields: Any, number: int, schema: Schema) -> list[Example]:
+def examples_of(
+    rows: Iterable[Example | BadRow | Mapping[str, Any]], schema: Schema
+) -> Iterable[Example | BadRow]:
+    """For rows given in Python. A list is checked whole, before any call is paid for."""
+
+    def each() -> Iterator[Example | BadRow]:
+        for number, row in enumerate(rows, start=1):
+            try:
+                yield from (
+                    [row] if isinstance(row, Example | BadRow) else examples_in(row, number, schema)
+                )
+            except InputError as error:
+                raise InputError(f"Row {number}: {error}") from None
+
+    return list(each()) if isinstance(rows, Sequence) else each()
+
+
+def examples_in(
+    fields: Any, number: int, schema: Schema, *, tabular: bool = False
+) -> list[Example]:
     """`number` is the row's id if it has none of its own."""
     if not isinstance(fields, Mapping):
         hint = "; for a JSON array, add --format json" if isinstance(fields, list) else ""
         raise InputError(f"expected an object with named fields{hint}")
     row = _renamed({_plain(name): value for name, value in fields.items()}, schema.columns)
+    if tabular:
+        row |= {name: from_cell(row[name], name) for name in _CONVERSATIONS if name in row}
     layout = layout_of(row)
     try:
         found = list(layout.read(row))
+        rationales = rationales_in(row) if schema.rationales and not layout.several else ()
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(
             f"it has the columns {', '.join(layout.columns)}, but not their usual contents "
@@ -80,6 +106,7 @@ def examples_in(fields: Any, number: int, schema: Schema) -> list[Example]:
             domain=domain_of(row.get("domain"), strict=layout is OWN),
             reference=None if missing else text_of(reference, "the reference").strip() or None,
             better_first=layout.better_first,
+            rationales=rationales,
         )
         for index, (prompt, first, second, label) in enumerate(found, start=1)
     ]

@@ -32,7 +32,7 @@ _NEVER_THE_PROMPT = re.compile(r"chosen|rejected|(?:^|_)id$|^(?:domain|label|ref
 _PROMPTS = ("prompt", "conversation_input", "conversations", "question", "instruction", "input")
 
 
-def _prompt(row: Fields) -> Conversation | None:
+def prompt_in(row: Fields) -> Conversation | None:
     """Every column that is part of the prompt. None if the responses carry it."""
     name = next((name for name in (*_PROMPTS, "context") if name in row), None)
     if name is None:
@@ -41,9 +41,9 @@ def _prompt(row: Fields) -> Conversation | None:
     if name == "instruction" and row.get("input"):
         prompt = f"{text_of(prompt, name)}\n{text_of(row['input'], 'input')}"
     before = [
-        Message(role, text_of(row[role], role))
-        for role in ("system", "context")
-        if role != name and row.get(role)
+        Message(column.removesuffix("_prompt"), text_of(row[column], column))
+        for column in ("system", "system_prompt", "context")
+        if column != name and row.get(column)
     ]
     for user, assistant in _list(row.get("history") or []):
         before.append(Message("user", text_of(user, "history")))
@@ -60,7 +60,7 @@ def _list(value: Any) -> list[Any]:
 
 def _two(first: str, second: str, label: str = "label") -> Callable[[Fields], list[Found]]:
     def read(row: Fields) -> list[Found]:
-        prompt = _prompt(row)
+        prompt = prompt_in(row)
         if prompt is None and not carries_prompt(row[first]):
             raise InputError("there is no prompt column; name it with --columns prompt=NAME")
         return [(prompt, row[first], row[second], row.get(label, row.get("winner")))]
@@ -71,7 +71,7 @@ def _two(first: str, second: str, label: str = "label") -> Callable[[Fields], li
 def _chosen(row: Fields) -> list[Found]:
     scores = row.get("score_chosen"), row.get("score_rejected")
     equal = scores[0] not in (None, "") and scores[0] == scores[1]
-    prompt = _prompt(row)
+    prompt = prompt_in(row)
     # Plain answers can share a first sentence, which must not be taken for an implicit prompt.
     others = [name for name, value in row.items() if isinstance(value, str)]
     unknown = [name for name in others if not _NEVER_THE_PROMPT.search(name)]
@@ -146,7 +146,7 @@ OWN = Layout(("response_a", "response_b"), _two("response_a", "response_b"))
 _CHOSEN = Layout(("chosen", "rejected"), _chosen, better_first=True)
 _CHOSEN_LISTS = Layout(
     _CHOSEN.columns,
-    lambda row: _every(_prompt(row), row["chosen"], _list(row["rejected"])),
+    lambda row: _every(prompt_in(row), row["chosen"], _list(row["rejected"])),
     better_first=True,
     several=True,
 )

@@ -28,16 +28,24 @@ def text_of(value: Any, what: str) -> str:
 
 
 def conversation_of(value: Any) -> Conversation:
-    if _is_transcript(value):
-        return _transcript(text_of(value, "the prompt"))
+    if _is_transcript(value) and value.rstrip().endswith("\n\nAssistant:"):
+        return _transcript(text_of(value, "the prompt"))[:-1]
     return _messages(value, "the prompt", "user")
 
 
 def carries_prompt(response: Any) -> bool:
     """Whether a response is in a form that marks where the prompt in it ends."""
-    if not isinstance(response, str):
-        return True
-    return _is_transcript(response) or bool(_ENCODED_MESSAGES.match(response))
+    return not isinstance(response, str) or _is_transcript(response)
+
+
+def from_cell(cell: str, column: str) -> Any:
+    """A table holds a message list as JSON."""
+    if not _ENCODED_MESSAGES.match(cell):
+        return cell
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        raise InputError(f"{column} looks like a message list but is not valid JSON") from None
 
 
 def pair_of(prompt: Any, first: Any, second: Any) -> Pair:
@@ -48,7 +56,7 @@ def pair_of(prompt: Any, first: Any, second: Any) -> Pair:
     if prompt is None and isinstance(first, str) and isinstance(second, str):
         if _is_transcript(first) and _is_transcript(second):
             first, second = (_transcript(text_of(side, "a response")) for side in (first, second))
-        elif not _ENCODED_MESSAGES.match(first):
+        else:
             prompt, first, second = _split_shared_start(first, second)
     history, response_a = _split_response(first, "the first response")
     other_history, response_b = _split_response(second, "the second response")
@@ -78,27 +86,11 @@ def _split_response(value: Any, what: str) -> tuple[Conversation, str]:
 
 
 def _messages(value: Any, what: str, role: str) -> Conversation:
-    if isinstance(value, str) and _ENCODED_MESSAGES.match(value):
-        value = _decoded(value, what, role)
     if isinstance(value, Mapping | Message):
         value = [value]
     if isinstance(value, Sequence) and not isinstance(value, str):
         return tuple(_message(item, what) for item in value)
     return (Message(role, text_of(value, what)),)
-
-
-def _decoded(cell: str, what: str, role: str) -> Any:
-    """A table holds a message list as JSON."""
-    try:
-        messages = json.loads(cell)
-    except (ValueError, RecursionError):
-        if role == "user":
-            raise InputError(f"{what} looks like a message list but is not valid JSON") from None
-        return cell
-    # A response can be JSON that only resembles messages.
-    last = messages[-1] if isinstance(messages[-1], dict) else {}
-    speaker = last.get("role", last.get("from"))
-    return messages if speaker and (role == "user" or speaker in ("assistant", "gpt")) else cell
 
 
 def _message(item: Any, what: str) -> Message:

@@ -33,6 +33,7 @@ class Row:
     fields: Any
     problem: str | None = None
     """Set when this row could not be read but the following ones can."""
+    tabular: bool = False
 
 
 def format_of(path: Path) -> Format:
@@ -98,7 +99,8 @@ def _json_lines(lines: Any, name: str) -> Iterator[Row]:
         except (ValueError, RecursionError) as error:
             if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
                 raise InputError(f"{place}: not one row a line. Add --format json.") from None
-            yield Row(place, None, f"not valid JSON ({_json_problem(error)})")
+            hint = "; for another format, add --format" * (number == 1)
+            yield Row(place, None, f"not valid JSON ({_json_problem(error)}){hint}")
 
 
 def _json(file: Any, name: str) -> Iterator[Row]:
@@ -166,7 +168,10 @@ def _table(lines: Any, name: str) -> Iterator[Row]:
     header = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True))
     named = [column.strip().lower() for column in header if column.strip()]
     if len(named) < 2 or len(set(named)) < len(named):
-        raise InputError(f"{name}, line {line}: expected a header of distinct column names.")
+        raise InputError(
+            f"{name}, line {line}: expected a header of distinct column names, found "
+            f"{first.strip()[:60]!r}. Remove anything above it."
+        )
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=", " in first)
     while True:
         place = f"{name}, line {line + reader.line_num + 1}"
@@ -182,7 +187,7 @@ def _table(lines: Any, name: str) -> Iterator[Row]:
         problem = None if fits else f"{len(cells)} cells, but the header has {len(header)}"
         if cells == header:
             problem = "the header again"
-        yield Row(place, dict(zip(header, cells, strict=False)), problem)
+        yield Row(place, dict(zip(header, cells, strict=False)), problem, tabular=True)
 
 
 def _parquet(path: Path, name: str) -> Iterator[Row]:

@@ -61,9 +61,10 @@ def read_examples(
     format: Format | None = None,
     config: str | None = None,
     split: str | None = None,
+    rationales: bool = False,
 ) -> Iterator[Example]:
     """Reads a file or `hf:OWNER/NAME`. Every row is checked before the first is yielded."""
-    schema = Schema(columns or {}, labels or {})
+    schema = Schema(columns or {}, labels or {}, rationales)
     with open_source(str(source), format, config, split) as opened:
         for checking in (True, False):
             for item in examples_from(opened.rows(), schema):

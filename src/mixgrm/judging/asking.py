@@ -6,7 +6,8 @@ from typing import Self
 from mixgrm.core.calls import Reply, Request
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation
-from mixgrm.judging.settings import Settings
+from mixgrm.judging.settings import ModelSettings
+from mixgrm.rationale.quoting import answer_start
 from mixgrm.runs.caller import Caller, Usable
 
 
@@ -15,18 +16,22 @@ class Asker:
     """Cached and shared replies count too, so that a record is the same on every run."""
 
     caller: Caller
-    settings: Settings
+    settings: ModelSettings
     parent: "Asker | None" = None
+    calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
 
-    def part(self) -> Self:
-        """An asker for one pass, whose tokens also count here."""
-        return type(self)(self.caller, self.settings, self)
+    def part(self, **sampling: float) -> Self:
+        """An asker with a count of its own, whose calls also count here."""
+        settings = self.settings.model_copy(update=sampling) if sampling else self.settings
+        return type(self)(self.caller, settings, self)
 
     async def write(self, request: Request, usable: Usable = lambda _: True) -> Reply:
-        sampled = replace(request, temperature=self.settings.temperature, seed=self.settings.seed)
-        return await self._call(sampled, usable)
+        return await self._call(self._sampled(request), usable)
+
+    def forget(self, request: Request) -> None:
+        self.caller.forget(self._sampled(request))
 
     async def choose(self, messages: Conversation, prefill: str, first: str, second: str) -> float:
         """The log-odds that the reply goes on from `prefill` with `first` and not `second`."""
@@ -35,12 +40,21 @@ class Asker:
         assert reply.log_odds is not None
         return reply.log_odds
 
+    def _sampled(self, request: Request) -> Request:
+        return replace(request, temperature=self.settings.temperature, seed=self.settings.seed)
+
     async def _call(self, request: Request, usable: Usable) -> Reply:
         reply = await self.caller.call(request, usable)
         for asker in filter(None, (self, self.parent)):
+            asker.calls += 1
             asker.prompt_tokens += reply.prompt_tokens
             asker.completion_tokens += reply.completion_tokens
         return reply
+
+
+def answer_of(reply: Reply) -> str:
+    """What a finished reply says after its thinking. Empty if it did not finish."""
+    return "" if reply.cut_off else reply.text[answer_start(reply.text) :].strip()
 
 
 def cut_off(what: str, reply: Reply) -> CallFailed:

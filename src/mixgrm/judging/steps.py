@@ -5,16 +5,18 @@ time on a cached prefix, and its choices are read as probabilities. Code assembl
 """
 
 import re
+from collections.abc import Sequence
 from statistics import median
 
 from mixgrm.core.calls import Request
 from mixgrm.core.decisions import Pass, Style
 from mixgrm.core.pairs import Conversation, Domain, Message, Pair, Verdict
-from mixgrm.core.rationales import Rationale, Unit
+from mixgrm.core.rationales import Rationale, Unit, majority
 from mixgrm.judging.answers import same_result
 from mixgrm.judging.asking import Asker
+from mixgrm.judging.length_bias import length_correction, length_lead
 from mixgrm.judging.orders import probability
-from mixgrm.prompts.rendering import Prompts
+from mixgrm.prompts.rendering import Prompts, worked_examples
 from mixgrm.rationale.format import render
 from mixgrm.runs.concurrency import together
 
@@ -39,11 +41,14 @@ class SmallSteps:
     # Lower than for whole replies, whose own text pushes their probabilities to the extremes.
     margin = 0.02
 
-    def __init__(self, prompts: Prompts) -> None:
+    def __init__(self, prompts: Prompts, *, both_orders: bool = False) -> None:
+        """With `both_orders`, each choice is read both ways round, within a single pass."""
+        self._both_orders = both_orders
         self._prompts = prompts
+        self._length_correction: float | None = None
         self._given = [_principle(text) for text in prompts.principles]
 
-    async def route(self, asker: Asker, conversation: Conversation) -> Domain | None:
+    async def route(self, asker: Asker, conversation: Conversation) -> Domain:
         messages = self._prompts.about_prompt("step_route", conversation)
         log_odds = await asker.choose(messages, "Kind:", " math or code", " writing or chat")
         return "correctness" if log_odds > 0 else "preference"
@@ -56,16 +61,16 @@ class SmallSteps:
 
     async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
         if style == "breadth" or solution is None:
-            principles = self._given or await self._list_principles(asker, pair.conversation)
-            units = await together(self._compare(asker, pair, solution, one) for one in principles)
+            principles = self._given or await self.list_principles(asker, pair.conversation)
+            units = await self.compare(asker, pair, solution, principles)
             return _concluded(style, units, None)
         units = await self._check_results(asker, pair, solution)
         if not units or (units[0].sub_verdict == "mixed" and style != "hybrid"):
             principles = self._given or [_REASONING]
-            units += await together(self._compare(asker, pair, solution, one) for one in principles)
+            units += await self.compare(asker, pair, solution, principles)
         return _concluded(style, units, solution)
 
-    async def _list_principles(self, asker: Asker, conversation: Conversation) -> list[Principle]:
+    async def list_principles(self, asker: Asker, conversation: Conversation) -> list[Principle]:
         messages = _ROLE + self._prompts.about_prompt("step_principles", conversation)
         pattern = rf"{_LISTED}\n2\. \*\*{_LISTED}"
         request = Request(messages, _PRINCIPLES_TOKENS, prefill="1. **", pattern=pattern)
@@ -74,21 +79,41 @@ class SmallSteps:
         listed = (re.sub(r"^2\. |\*\*", "", line) for line in lines)
         return list(dict([_FOLLOWING, *map(_principle, listed)]).items())
 
+    async def compare(
+        self, asker: Asker, pair: Pair, solution: str | None, principles: Sequence[Principle]
+    ) -> list[Unit]:
+        return await together(self._compare(asker, pair, solution, one) for one in principles)
+
     async def _compare(
         self, asker: Asker, pair: Pair, solution: str | None, principle: Principle
     ) -> Unit:
-        stated = ": ".join(filter(None, principle))
-        messages = _ROLE + self._prompts.about_pair(
-            "step_compare", pair, solution, principle=stated
-        )
-        # After a bare "Response", the letter may open a remark on either, and says less.
-        lead = "The one that meets it better is Response"
-        p_a = probability(await asker.choose(messages, lead, " A", " B"))
+        messages = self._question(pair, solution, principle)
+        log_odds = await _pick(asker, messages)
+        if self._both_orders:
+            swapped = self._question(pair.swapped(), solution, principle)
+            log_odds = (log_odds - await _pick(asker, swapped)) / 2
+        # A user's own principle may well be about length.
+        if principle not in self._given:
+            log_odds -= await self._correction(asker) * length_lead(pair)
+        p_a = probability(log_odds)
         opening = f"Response {'A' if p_a > 0.5 else 'B'} meets this requirement better because"
         request = Request(messages, _SENTENCE_TOKENS, prefill=opening, pattern=_SENTENCE + r"\s?")
         reply = await asker.write(request)
         judgment = opening + reply.text.rstrip() + ("..." if reply.cut_off else "")
         return Unit(*principle, judgment, "a" if p_a > 0.5 else "b", p_a)
+
+    def _question(self, pair: Pair, solution: str | None, principle: Principle) -> Conversation:
+        stated = ": ".join(filter(None, principle))
+        asked = self._prompts.about_pair("step_compare", pair, solution, principle=stated)
+        return _ROLE + worked_examples("step_compare") + asked
+
+    async def _correction(self, asker: Asker) -> float:
+        if self._length_correction is None:
+            apart = Asker(asker.caller, asker.settings)  # These calls belong to no one pair.
+            self._length_correction = await length_correction(
+                lambda probe: _pick(apart, self._question(probe, None, _FOLLOWING))
+            )
+        return self._length_correction
 
     async def _check_results(self, asker: Asker, pair: Pair, solution: str) -> list[Unit]:
         """No unit when the task has no short result to compare, as with code."""
@@ -109,7 +134,7 @@ class SmallSteps:
         if matches[0] == matches[1] or None in results:
             return [Unit(*_RESULT, judgment, "mixed")]
         messages = _ROLE + self._prompts.about_prompt("step_check", (), judgment=judgment)
-        p_a = probability(await asker.choose(messages, "Response", " A", " B"))
+        p_a = probability(await _pick(asker, messages))
         # The model says how sure it is, but may not overrule the comparison.
         p_a = max(p_a, 0.5) if matches[0] else min(p_a, 0.5)
         return [Unit(*_RESULT, judgment, "a" if matches[0] else "b", p_a)]
@@ -122,17 +147,24 @@ class SmallSteps:
         return None if reply.cut_off else reply.text.strip('". ')
 
 
+async def _pick(asker: Asker, question: Conversation) -> float:
+    return await asker.choose(question, "Response", " A", " B")
+
+
 def _principle(text: str) -> Principle:
     name, _, standard = " ".join(text.split()).partition(": ")
     return name.rstrip("."), standard
 
 
-def _concluded(style: Style, units: list[Unit], solution: str | None) -> Pass:
-    """The majority of the sub-verdicts wins. The median probability always sides with it."""
-    sides = [unit.sub_verdict for unit in units]
+def verdict_of(units: Sequence[Unit]) -> tuple[Verdict, float | None]:
+    """The majority of the sub-verdicts wins. Their median probability agrees, or breaks a tie."""
     known = [unit.p_a for unit in units if unit.p_a is not None]
     p_a = median(known) if known else None
-    lead = sides.count("a") - sides.count("b") or (0 if p_a is None else p_a - 0.5)
-    verdict: Verdict = "a" if lead > 0 else "b" if lead < 0 else "tie"
+    leaning: Verdict = "tie" if p_a in (None, 0.5) else "a" if p_a and p_a > 0.5 else "b"
+    return majority(units) or leaning, p_a
+
+
+def _concluded(style: Style, units: list[Unit], solution: str | None) -> Pass:
+    verdict, p_a = verdict_of(units)
     reply = render(Rationale(tuple(units), verdict, solution))
     return Pass(style, verdict=verdict, p_a=p_a, reply=reply, units=tuple(units))

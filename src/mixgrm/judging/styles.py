@@ -25,12 +25,15 @@ class Mechanism(Protocol):
         """Judges the pair as given. For "hybrid", on correctness alone, so it may be a tie."""
 
 
-async def decide(example: Example, style: Style, mechanism: Mechanism, asker: Asker) -> Decision:
-    given = example.pair
-    pair = Pair(given.conversation, *map(without_thinking, (given.response_a, given.response_b)))
-    if by_rule := _by_rule(pair):
-        return by_rule
-    hearing = _Hearing(replace(example, pair=pair), mechanism, asker)
+async def decide(
+    example: Example, style: Style, mechanism: Mechanism, asker: Asker, *, both_orders: bool
+) -> Decision:
+    example = replace(example, pair=as_judged(example.pair))
+    if decision := by_rule(example.pair):
+        return decision
+    hearing = _Hearing(
+        example, mechanism, asker, orders_for(example, both_orders, asker.settings.seed)
+    )
     try:
         decision = await hearing.run(style)
     except CallFailed as failure:
@@ -46,7 +49,11 @@ async def decide(example: Example, style: Style, mechanism: Mechanism, asker: As
     )
 
 
-def _by_rule(pair: Pair) -> Decision | None:
+def as_judged(pair: Pair) -> Pair:
+    return Pair(pair.conversation, *map(without_thinking, (pair.response_a, pair.response_b)))
+
+
+def by_rule(pair: Pair) -> Decision | None:
     """Judges imagine content in a blank, and find differences between copies."""
     a, b = pair.response_a.strip(), pair.response_b.strip()
     if a == b:
@@ -59,8 +66,11 @@ def _by_rule(pair: Pair) -> Decision | None:
 class _Hearing:
     """Holds what was found along the way, which the record keeps even if a later call fails."""
 
-    def __init__(self, example: Example, mechanism: Mechanism, asker: Asker) -> None:
+    def __init__(
+        self, example: Example, mechanism: Mechanism, asker: Asker, orders: tuple[Order, ...]
+    ) -> None:
         self._example, self._mechanism, self._asker = example, mechanism, asker
+        self._orders = orders
         self.domain = example.domain
         self.solution = example.reference
         self.passes: list[Pass] = []
@@ -86,9 +96,7 @@ class _Hearing:
         return decision
 
     async def _judge(self, style: Style, note: str | None = None) -> Decision:
-        settings = self._asker.settings
-        orders = orders_for(self._example, settings.orders == "both", settings.seed)
-        passes = await together(self._pass(style, order) for order in orders)
+        passes = await together(self._pass(style, order) for order in self._orders)
         self.passes += passes
         decision = combine(passes, self._mechanism.margin)
         detail = " ".join(filter(None, [note, decision.detail])) or None

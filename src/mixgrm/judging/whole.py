@@ -7,11 +7,10 @@ from mixgrm.core.calls import Reply, Request
 from mixgrm.core.decisions import Pass, Style
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation, Domain, Pair
-from mixgrm.judging.asking import Asker, cut_off
+from mixgrm.judging.asking import Asker, answer_of, cut_off
 from mixgrm.judging.orders import probability
 from mixgrm.prompts.rendering import Prompts
 from mixgrm.rationale.format import parse
-from mixgrm.rationale.quoting import answer_start
 from mixgrm.rationale.verdicts import find_verdict
 
 
@@ -23,30 +22,28 @@ class WholeReplies:
 
     async def route(self, asker: Asker, conversation: Conversation) -> Domain | None:
         messages = self._prompts.about_prompt("route", conversation)
-        answer = _answer(await asker.write(Request(messages, asker.settings.max_tokens))).lower()
-        # The word may stand alone, or at the end of an explanation that mentions both.
-        for text in (answer, answer.rpartition("\n")[2], answer.partition("\n")[0]):
-            named = set(re.findall("correctness|preference", text))
-            if len(named) == 1:
-                return "correctness" if "correctness" in named else "preference"
-        return None
+        request = Request(messages, asker.settings.max_tokens)
+        reply = await asker.write(request, lambda reply: bool(answer_of(reply)))
+        if reply.cut_off:
+            raise cut_off("router's reply", reply)
+        return read_domain(answer_of(reply))
 
     async def solve(self, asker: Asker, conversation: Conversation) -> str | None:
         messages = self._prompts.about_prompt("solve", conversation)
         request = Request(messages, asker.settings.max_tokens)
-        reply = await asker.write(request, lambda reply: bool(_answer(reply)))
+        reply = await asker.write(request, lambda reply: bool(answer_of(reply)))
         if reply.cut_off:
             raise cut_off("solution", reply)
-        if not _answer(reply):
+        if not answer_of(reply):
             raise CallFailed("unreadable", "the solution was empty")
-        return _answer(reply)
+        return answer_of(reply)
 
     async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
         messages = self._prompts.judge(style, pair, solution)
-        judged = (pair.response_a, pair.response_b, *(m.content for m in pair.conversation))
+        judged = pair.texts
 
         def can_conclude(reply: Reply) -> bool:
-            return asker.caller.engine.steerable and bool(_answer(reply))
+            return asker.caller.engine.steerable and bool(answer_of(reply))
 
         def usable(reply: Reply) -> bool:
             return not reply.cut_off and (
@@ -63,7 +60,7 @@ class WholeReplies:
         if rationale.verdict:
             return replace(made, p_a=_p_a(reply, judged))
         if can_conclude(reply):
-            return await _concluded(asker, messages, made, _answer(reply))
+            return await _concluded(asker, messages, made, answer_of(reply))
         return replace(made, reason="unreadable", detail="the reply has no clear final verdict")
 
 
@@ -90,5 +87,10 @@ def _p_a(reply: Reply, judged: tuple[str, ...]) -> float | None:
     return (max if marker.verdict == "a" else min)(probability(reply.log_odds), 0.5)
 
 
-def _answer(reply: Reply) -> str:
-    return "" if reply.cut_off else reply.text[answer_start(reply.text) :].strip()
+def read_domain(answer: str) -> Domain | None:
+    # The word may stand alone, or at either end of an explanation that mentions both.
+    for text in (answer, answer.rpartition("\n")[2], answer.partition("\n")[0]):
+        named = set(re.findall("correctness|preference", text.lower()))
+        if len(named) == 1:
+            return "correctness" if "correctness" in named else "preference"
+    return None

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 # A server turns these into control tokens wherever they stand, and we cannot see its tokeniser.
 CONTROL_TOKENS = re.compile(
     r"<[|\uff5c][^\s<>]{1,60}>"  # ChatML, Llama 3, Phi, DeepSeek, GLM, gpt-oss
-    r"|<\w{1,30}\|>|</?s>|<(?:bos|eos|start_of_turn|end_of_turn)>"  # Gemma, Llama 2, Mistral
+    r"|<\w{1,30}\|>|</s>|<(?:bos|eos|start_of_turn|end_of_turn)>"  # Gemma, Llama 2, Mistral
     r"|\[/?(?:INST|SYSTEM_PROMPT)\]|<</?SYS>>"
 )
 

@@ -1,7 +1,10 @@
 """Fills the prompt templates. Judged text is inserted as it is, and never read as a template."""
 
 import re
+import tomllib
 from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError, meta
 from jinja2.sandbox import SandboxedEnvironment
@@ -10,7 +13,14 @@ from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Message, Pair
 from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse, marker_pattern
 
-_SECTIONS = ("Instruction", "Reference Solution", "Response", "Response A", "Response B")
+_SECTIONS = (
+    "Instruction",
+    "Reference Solution",
+    "Response",
+    "Response A",
+    "Response B",
+    "Rationale",
+)
 _MARKERS = [f"[{end}{section}]" for section in _SECTIONS for end in ("", "End of ")]
 _TURN = re.compile(r"\[Turn \d+:", re.IGNORECASE)
 _REQUIRED = {"prompt", "response_a", "response_b"}
@@ -77,7 +87,7 @@ class CustomTemplate:
     def render(self, values: dict[str, object]) -> str:
         try:
             return self._template.render(values)
-        except TemplateError as error:
+        except Exception as error:  # A template can hold any expression.
             raise InputError(f"The template cannot be filled in: {error}") from error
 
     def _find_markers(self) -> list[str]:
@@ -86,8 +96,27 @@ class CustomTemplate:
         parts = self.render(blank | {"response_a": "\0", "response_b": "\0"}).split("\0")
         lines = [part.strip().splitlines() for part in parts]
         beside = [*(part[-1:] for part in lines[:-1]), *(part[:1] for part in lines[1:])]
-        # Anything shorter, such as a quotation mark, is too common in ordinary text to alter.
-        return [line.strip() for found in beside for line in found if len(line.strip()) >= 3]
+        # Signs alone, such as a rule or a quotation mark, are too common in text to alter.
+        return [line.strip() for found in beside for line in found if re.search(r"\w\w", line)]
+
+
+def table_of(name: str) -> dict[str, list[dict[str, str]]]:
+    return tomllib.loads(
+        (files("mixgrm.prompts") / "templates" / f"{name}.toml").read_text("utf-8")
+    )
+
+
+@cache
+def worked_examples(name: str) -> Conversation:
+    """Earlier turns that show a small model how to answer the template of this name."""
+    return tuple(
+        turn
+        for example in table_of(name)["example"]
+        for turn in (
+            *_user_turn(name, {"solution": "", **example}),
+            Message("assistant", example["reply"]),
+        )
+    )
 
 
 def instruction_text(conversation: Conversation) -> str:

@@ -11,9 +11,12 @@ _QUOTED = re.compile(
     r"|(?<!\w)['\u2018][^'\u2018\u2019\n]{1,200}['\u2019](?!\w)",
     re.MULTILINE | re.DOTALL,
 )
-_OPEN, _CLOSE = "<think>", "</think>"
+_TAG = r"(?:think|thinking|thought|seed:think)"
+_THINKING_OPEN = re.compile(rf"<{_TAG}>|\[THINK\]|<\|channel\|>analysis")
+THINKING_CLOSE = re.compile(rf"</{_TAG}>|\[/THINK\]|<\|channel\|>final<\|message\|>")
+_CLOSE = f"(?:{THINKING_CLOSE.pattern})"
 _CLOSE_ON_ITS_OWN_LINE = re.compile(r"^</think>[ \t\r]*$", re.MULTILINE)
-_CLOSE_AT_AN_EDGE = re.compile(r"^[ \t]*</think>|</think>(?=[ \t\r]*$)", re.MULTILINE)
+_CLOSE_AT_AN_EDGE = re.compile(rf"^[ \t]{{0,8}}{_CLOSE}|{_CLOSE}(?=[ \t\r]*$)", re.MULTILINE)
 
 
 def hide(text: str, pattern: re.Pattern[str]) -> str:
@@ -30,24 +33,22 @@ def answer_start(reply: str) -> int:
 
     A chat template may have opened the tag, so a closing tag alone also ends thinking.
     """
-    if _OPEN not in reply and _CLOSE not in reply:
+    if not (_THINKING_OPEN.search(reply) or THINKING_CLOSE.search(reply)):
         return 0
     spoken = hide_quotes(reply)
     # A stray quotation mark in the thinking must not hide its end and expose the drafts.
-    ends = [match.end() for match in _CLOSE_AT_AN_EDGE.finditer(reply)]
-    if _CLOSE in spoken:
-        ends.append(spoken.rindex(_CLOSE) + len(_CLOSE))
-    start = max(ends, default=0)
-    reopened = re.search(r"^[ \t]*<think>", spoken[start:], re.MULTILINE)
-    return len(reply) if reopened else start
+    closes = [*THINKING_CLOSE.finditer(spoken), *_CLOSE_AT_AN_EDGE.finditer(reply)]
+    start = max((close.end() for close in closes), default=0)
+    return len(reply) if _THINKING_OPEN.search(spoken, start) else start
 
 
 def without_thinking(response: str) -> str:
     """What a judged response says to the user. One that only mentions the tag stays whole."""
-    if response.lstrip().startswith(_OPEN):
-        return response.partition(_CLOSE)[2].lstrip()
-    if _CLOSE in response:
+    if response.lstrip().startswith("<think>"):
+        return response.partition("</think>")[2].lstrip()
+    # When the chat template opens the tag, only its end is in the response.
+    if "</think>" in response:
         close = _CLOSE_ON_ITS_OWN_LINE.search(hide_quotes(response))
-        if close and _OPEN not in response[: close.start()]:
+        if close and "<think>" not in response[: close.start()]:
             return response[close.end() :].lstrip()
     return response

@@ -11,10 +11,16 @@ HEADING = re.compile(
 )
 JUDGMENT = re.compile(r"^[-* ]{0,6}judge?ment[*]{0,2}:[*]{0,2}", _FLAGS)
 SUB_VERDICT = re.compile(
-    r"\bsub[-_ \u2011]?verdict(?: \d{1,3}|[^:\n.\[<]{0,60}(?=:)| is)?[*\"]{0,2}:?[*\s\"]{0,8}"
+    r"\bsub[-_ \u2011]?verdict\b(?: \d{1,3}|[^:\n.\[<]{0,60}(?=:)| is)?[*\"]{0,2}:?[*\s\"]{0,8}"
     r"[<\[\u00ab ]{0,4}(?:(?:response|assistant) )?"
     r"(?P<side>[AB](?: ?(?:>>?|=) ?[AB])?|C|mixed|tie)\b[>\]\u00bb]{0,2}"
     r"(?: \(P\(A\) = (?P<p_a>[01]\.\d{1,6})\))?",
     _FLAGS,
 )
 SOLUTION_OPEN, SOLUTION_CLOSE = "<solution>", "</solution>"
+# One that opens a line runs to its unit's judgment if it is never closed; any other is a mention.
+SOLUTION = re.compile(
+    rf"{SOLUTION_OPEN}(?:(?!{SOLUTION_OPEN}).)*?{SOLUTION_CLOSE}"
+    rf"|^{SOLUTION_OPEN}.*?(?:(?=^\W{{0,6}}Judgment)|\Z)",
+    re.DOTALL | re.MULTILINE,
+)

@@ -18,9 +18,11 @@ class BackgroundLoop:
         self._thread.start()
 
     def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
-        if self._loop.is_closed():
+        if not self._thread.is_alive():
             work.close()
-            raise InputError("This judge has been closed.")
+            raise InputError(
+                "This has been closed, or was made in another process. Make a new one."
+            )
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
@@ -54,6 +56,8 @@ class BackgroundLoop:
 
     def close(self, last: Callable[[], Awaitable[None]]) -> None:
         """Cancels whatever is running, then runs `last`."""
+        if not self._thread.is_alive():  # A forked child has no thread, and nothing to close.
+            return
         self.submit(_wind_up(last)).add_done_callback(
             lambda _: self._loop.call_soon_threadsafe(self._loop.stop)
         )

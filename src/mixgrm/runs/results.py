@@ -1,17 +1,23 @@
 """A JSON Lines results file that a repeated command may write again, and no other may."""
 
 import hashlib
+import itertools
 import json
+import logging
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from mixgrm.core.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 Write = Callable[[Mapping[str, Any]], None]
 
@@ -24,62 +30,83 @@ def encode_record(stamp: Mapping[str, str], record: Mapping[str, Any]) -> bytes:
     return f"{text}\n".encode()
 
 
-def count_own_records(path: Path, stamp: Mapping[str, str]) -> int:
-    """Refuses a file that holds anything but records opening with `stamp`."""
-    opening = encode_record(stamp, {}).removesuffix(b"}\n")
-    count = 0
-    with path.open("rb") as file:
-        for line in file:
-            # A kill can leave the last line torn anywhere.
-            if line.strip() and not (line.startswith(opening) or opening.startswith(line)):
-                raise InputError(
-                    f"{path} exists and holds something other than results for this input. "
-                    "Choose another file, or add --overwrite."
-                )
-            count += 1
-    return count
+@dataclass(frozen=True)
+class Results:
+    path: Path | None
+    """None for standard output."""
+    stamp: Mapping[str, str]
+    """Opens every line, and so marks the file as this run's."""
+
+    def count_own_records(self) -> int:
+        """Refuses a file that holds anything else."""
+        if not (self.path and self.path.is_file()):
+            return 0
+        opening = encode_record(self.stamp, {}).removesuffix(b"}\n")
+        count = 0
+        with self.path.open("rb") as file:
+            for line in file:
+                # A kill can leave the last line torn anywhere.
+                if line.strip() and not (line.startswith(opening) or opening.startswith(line)):
+                    raise InputError(
+                        f"{self.path} exists and holds something other than results for this "
+                        "input. Choose another file, or add --overwrite."
+                    )
+                count += 1
+        return count
+
+    @contextmanager
+    def open(self) -> Iterator[Write]:
+        if self.path and (self.path.is_file() or not self.path.exists()):
+            with _locked(self.path), _rewritten(self.path) as put:
+                yield lambda record: put(encode_record(self.stamp, record))
+            return
+        with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as stream:
+
+            def send(record: Mapping[str, Any]) -> None:
+                stream.write(encode_record(self.stamp, record))
+                stream.flush()
+
+            yield send
 
 
-@contextmanager
-def open_results(path: Path | None, stamp: Mapping[str, str]) -> Iterator[Write]:
-    """Without a path, records go to standard output."""
-    if path and (path.is_file() or not path.exists()):
-        with _results_file(path, stamp) as write:
-            yield write
-        return
-    with path.open("wb") if path else nullcontext(sys.stdout.buffer) as stream:
-
-        def send(record: Mapping[str, Any]) -> None:
-            stream.write(encode_record(stamp, record))
-            stream.flush()
-
-        yield send
-
-
-@contextmanager
-def _results_file(path: Path, stamp: Mapping[str, str]) -> Iterator[Write]:
-    """Lines already there stay while they match, so a rerun that stops early loses none."""
+def _locked(path: Path) -> AbstractContextManager[object]:
     name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:24]
     try:
-        lock = FileLock(Path(tempfile.gettempdir(), f"mixgrm-{name}.lock")).acquire(blocking=False)
+        return FileLock(Path(tempfile.gettempdir(), f"mixgrm-{name}.lock")).acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another run is writing to {path}.") from None
+
+
+@contextmanager
+def _rewritten(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Lines already there stay while they match. The file is copied before any is replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with lock, path.open("a+b") as file:
+    with path.open("a+b") as file:
         file.seek(0)
         matching = True
 
-        def write(record: Mapping[str, Any]) -> None:
+        def drop_the_rest(position: int) -> None:
+            file.seek(position)
+            if file.readline().endswith(b"\n"):
+                _keep_a_copy(path)
+            file.seek(file.truncate(position))
+
+        def put(line: bytes) -> None:
             nonlocal matching
-            line = encode_record(stamp, record)
             if matching:
                 position = file.tell()
-                if file.read(len(line)) == line:
+                if matching := file.read(len(line)) == line:
                     return
-                matching = False
-                file.seek(file.truncate(position))
+                drop_the_rest(position)
             file.write(line)
             file.flush()
 
-        yield write
-        file.truncate()
+        yield put
+        drop_the_rest(file.tell())
+
+
+def _keep_a_copy(path: Path) -> None:
+    names = (path.with_name(f"{path.name}.~{number}~") for number in itertools.count(1))
+    copy = next(name for name in names if not name.exists())
+    shutil.copyfile(path, copy)
+    logger.info("The earlier %s is kept as %s.", path.name, copy.name)

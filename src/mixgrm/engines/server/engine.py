@@ -6,6 +6,7 @@ import os
 import random
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,19 +35,14 @@ class ServerEngine:
     def __init__(
         self, model: str, base_url: str, extra_body: Mapping[str, Any] | None = None
     ) -> None:
-        url = urlsplit(base_url)
-        if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
-            raise InputError(
-                "The base URL should look like http://localhost:8000/v1, with any key in "
-                f"{KEY_VARIABLES[0]} and not in the URL."
-            )
+        host = _host_of(base_url)
         self._url = base_url.rstrip("/").removesuffix("/chat/completions")
         self._key = next(filter(None, map(os.environ.get, KEY_VARIABLES)), "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The API key holds a line break or a character outside ASCII.")
         self._fixed: dict[str, Any] = {"model": model, **(extra_body or {})}
         self.identity = f"{self._url} {sorted(self._fixed.items())}"
-        if url.hostname == "openrouter.ai":
+        if host == "openrouter.ai":
             # Otherwise it may cut the middle out of a long prompt.
             self._fixed.setdefault("plugins", [{"id": "context-compression", "enabled": False}])
         self._client = openai.AsyncOpenAI(
@@ -105,7 +101,9 @@ class ServerEngine:
             parameters[name] = request.max_tokens
         if request.weigh_verdict and "logprobs" not in self._refused:
             parameters |= {"logprobs": True, "top_logprobs": 5}
-        return {name: value for name, value in parameters.items() if name not in self._refused}
+        # What the user put in the extra body is theirs to change, so it is never dropped.
+        left_out = self._refused | self._fixed.keys()
+        return {name: value for name, value in parameters.items() if name not in left_out}
 
     def _stop_sending(self, parameter: str) -> None:
         if parameter not in self._refused:
@@ -134,6 +132,8 @@ class ServerEngine:
             raise self._stopped("It has asked us to wait too long. Run again later.", fault)
         if fault.kind is Kind.RATE_LIMIT and fault.retry_after:
             # The limit is the account's, so every call waits.
+            if fault.retry_after > _LONGEST_BACKOFF and self._paused_until < time.monotonic():
+                logger.info("The server asks us to wait %d seconds.", fault.retry_after)
             self._paused_until = max(self._paused_until, time.monotonic() + fault.retry_after)
         await asyncio.sleep(min(seconds, _RATE_LIMIT_PATIENCE))
 
@@ -144,3 +144,15 @@ class ServerEngine:
         # Servers and proxies echo the key in their errors.
         detail = fault.detail.replace(self._key, "[key]") if self._key else fault.detail
         return " ".join(detail.split())[:400]
+
+
+def _host_of(base_url: str) -> str:
+    with suppress(ValueError):
+        url = urlsplit(base_url)
+        plain = url.scheme in ("http", "https") and not (url.username or url.query)
+        if plain and url.hostname and url.port != 0 and base_url.isprintable():
+            return url.hostname
+    raise InputError(
+        "The base URL should look like http://localhost:8000/v1, with any key in "
+        f"{KEY_VARIABLES[0]} and not in the URL."
+    )

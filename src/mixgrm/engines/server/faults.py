@@ -9,9 +9,15 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
 _TOO_LONG = re.compile(
-    r"context[ _](?:length|size|window)|maximum model length|(?:prompt|input) is too long", re.I
+    r"context[ _](?:length|size|window)|maximum model length|(?:prompt|input) is too long",
+    re.I,
 )
-_NO_CREDIT = re.compile(r"insufficient[ _](?:quota|balance|credit)", re.I)
+_NO_CREDIT = re.compile(r"insufficient[ _](?:quota|balance|credit)|credit balance is too low", re.I)
+_BAD_KEY = re.compile(
+    r"api[ _]key[ _](?:not valid|invalid)|(?:invalid|incorrect)[ _]api[ _]key", re.I
+)
+# OpenAI answers 429 to a request larger than a whole minute's allowance, which no wait will fix.
+_OVER_THE_ALLOWANCE = re.compile(r"request too large", re.I)
 _MODERATED = re.compile(r"moderation|flagged", re.I)
 _NO_MODEL = re.compile(
     r"(?:invalid|not a valid|unknown) model|model not exist|model_not_found", re.I
@@ -48,11 +54,11 @@ def classify(
     whole = str(error)
     detail = f"HTTP {status}: {error.get('message', error) if isinstance(error, dict) else error}"
     retry_after = _retry_after(headers)
-    if status == 413 or (status != 429 and _TOO_LONG.search(whole)):
+    if status == 413 or (_OVER_THE_ALLOWANCE if status == 429 else _TOO_LONG).search(whole):
         return Fault(Kind.TOO_LONG, detail)
     if status in (400, 403, 422) and (parameter := _refused_parameter(whole, sent)):
         return Fault(Kind.REFUSED_PARAMETER, detail, parameter=parameter)
-    if status == 401 or (status == 403 and not _MODERATED.search(whole)):
+    if status == 401 or _BAD_KEY.search(whole) or (status == 403 and not _MODERATED.search(whole)):
         return Fault(
             Kind.FATAL, detail, advice="Check the key in MIXGRM_API_KEY or OPENAI_API_KEY."
         )
@@ -74,7 +80,7 @@ def _refused_parameter(error: str, sent: Collection[str]) -> str | None:
     named = [
         (match.start(), name)
         for name in sent
-        if (match := re.search(rf"\b{name}\b", error))
+        if (match := re.search(rf"\b{name}\b", error, re.I))
         and name != "max_completion_tokens"
         and (name != "max_tokens" or _UNSUPPORTED.search(error))
     ]

@@ -12,6 +12,8 @@ from mixgrm.rationale.verdicts import find_verdict
 
 # Each match is at least one token in the tokenisers in use: a word, a few digits, or a few signs.
 _PIECE = re.compile(r"[^\w\s]{0,3}[A-Za-z_]{1,24}|\d{1,3}|[^\W\d]{1,8}|[^\w\s]{1,64}")
+_FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_CUT_OFF = ("length", "max_tokens", "model_length")
 _LEAST_SHARE_READ = 0.7
 _LOWEST_LOG_PROB = -30.0
 
@@ -35,6 +37,7 @@ class _Part(BaseModel):
 
 class _Message(BaseModel):
     content: str | list[_Part] | None = None
+    refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
@@ -66,9 +69,11 @@ def read_reply(raw: bytes, request: Request, sent: Collection[str]) -> Reply | F
     if (error := body.error or (choice and choice.error)) or not choice:
         code = str(error.get("code")) if isinstance(error, dict) else ""
         return classify(int(code) if code.isdecimal() else 500, error or "no choices", {}, sent)
-    if choice.finish_reason not in ("stop", "eos", "end_turn", "length"):
-        kind = Kind.TRANSIENT if choice.finish_reason in ("abort", "error", None) else Kind.REJECTED
+    if choice.finish_reason not in _FINISHED + _CUT_OFF:
+        kind = Kind.TRANSIENT if choice.finish_reason in ("abort", "error") else Kind.REJECTED
         return Fault(kind, f"the reply's finish_reason is {choice.finish_reason}")
+    if choice.message.refusal:
+        return Fault(Kind.REJECTED, f"the model refused: {choice.message.refusal}")
     usage = body.usage or _Usage()
     if fault := _silent_truncation(request, usage.prompt_tokens):
         return fault
@@ -77,7 +82,7 @@ def read_reply(raw: bytes, request: Request, sent: Collection[str]) -> Reply | F
     tokens = choice.logprobs.content if choice.logprobs else None
     return Reply(
         text,
-        cut_off=choice.finish_reason == "length",
+        cut_off=choice.finish_reason in _CUT_OFF,
         prompt_tokens=usage.prompt_tokens or 0,
         completion_tokens=usage.completion_tokens or 0,
         thinking=choice.message.reasoning or choice.message.reasoning_content,
@@ -119,7 +124,7 @@ def _verdict_log_odds(text: str, tokens: list[_Token]) -> float | None:
 
 def _token_log_odds(token: _Token, letter: str) -> float | None:
     # -9999 is the placeholder for "not computed".
-    if token.logprob is None or token.logprob <= -9999 or re.search(r"\w\w", token.token):
+    if token.logprob is None or not token.logprob > -9999 or re.search(r"\w\w", token.token):
         return None
     start = token.token.partition(letter)[0]
     listed = {

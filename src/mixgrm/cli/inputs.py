@@ -1,0 +1,64 @@
+"""Checks a command's input and output files, before a model is loaded or a call is paid for."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from mixgrm.cli.options import assignments
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Example
+from mixgrm.data.examples import BadRow, Schema, examples_from
+from mixgrm.data.sources import Source
+from mixgrm.runs.results import Results
+
+_BAD_ROWS_SHOWN = 10
+
+
+def schema_of(columns: str | None, labels: str | None, *, rationales: bool = False) -> Schema:
+    return Schema(assignments(columns, "--columns"), assignments(labels, "--labels"), rationales)
+
+
+class Input:
+    def __init__(
+        self, source: Source, schema: Schema, limit: int | None, *, skip_bad_rows: bool
+    ) -> None:
+        self._source, self._schema, self._limit = source, schema, limit
+        self.total = self._count(skip_bad_rows)
+
+    def items(self) -> Iterator[Example | BadRow]:
+        return islice(examples_from(self._source.rows(), self._schema), self._limit)
+
+    def results(self, path: Path | None, record_format: str, *, overwrite: bool) -> Results:
+        origin = self._source.origin
+        if isinstance(origin, Path):
+            if path and path.exists() and path.samefile(origin):
+                raise InputError(f"{path} is the input. Choose another file for the results.")
+            # Relative to the results, so that the two can move together.
+            start = path.resolve().parent if path else Path.cwd()
+            origin = Path(os.path.relpath(origin.resolve(), start)).as_posix()
+        results = Results(path, {"format": record_format, "source": origin})
+        existing = 0 if overwrite else results.count_own_records()
+        if self.total == self._limit and existing > self.total:
+            raise InputError(
+                f"{path} holds {existing:,} results, and --limit would leave {self.total:,}. "
+                "Choose another file, or add --overwrite."
+            )
+        return results
+
+    def _count(self, skip_bad_rows: bool) -> int:
+        total = bad = 0
+        messages: list[str] = []
+        for item in self.items():
+            total += 1
+            if isinstance(item, BadRow):
+                bad += 1
+                messages += [item.message][: _BAD_ROWS_SHOWN - len(messages)]
+        if not total:
+            raise InputError("The input holds no pairs.")
+        if bad == total:
+            raise InputError(f"{messages[0]}\nNo row could be read.")
+        if bad and not skip_bad_rows:
+            advice = "No call was made. Fix them, or add --skip-bad-rows."
+            raise InputError("\n".join([*messages, f"Bad rows: {bad:,}. {advice}"]))
+        return total

@@ -1,0 +1,79 @@
+"""`mixgrm mixture`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from mixgrm.cli.options import assignments
+
+if TYPE_CHECKING:
+    from mixgrm.mixture.drawing import SourceReport
+
+Folder = Annotated[
+    Path, Option("--output", "-o", metavar="DIR", help="For sft.jsonl, rl.jsonl and mixture.json.")
+]
+Sources = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME[=COUNT]",
+        help="A known source, a file, or hf:OWNER/NAME. Repeat it. By default, the paper's.",
+    ),
+]
+Copies = Annotated[
+    list[str] | None, Option(metavar="NAME=PATH", help="Read a known source from your own copy.")
+]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Drop the prompts of this benchmark, file or folder. Repeat it."),
+]
+SftShare = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="The share for SFT. By default 0.29, as in the paper."),
+]
+
+
+def mixture(
+    output: Folder,
+    source: Sources = None,
+    data: Copies = None,
+    exclude: Exclude = None,
+    sft_share: SftShare = None,
+    seed: Annotated[int, Option(metavar="N", help="The seed for drawing and splitting.")] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the folder's files.")] = False,
+) -> None:
+    """Draw training pairs from several sources, and split them by prompt for SFT and RL."""
+    from mixgrm.cli.display import reporting_errors, say
+    from mixgrm.mixture.catalogue import PAPER_SFT_SHARE
+    from mixgrm.mixture.drawing import draw_mixture
+    from mixgrm.mixture.folder import refuse_existing, save_mixture
+
+    with reporting_errors():
+        if not overwrite:
+            refuse_existing(output)
+        share = PAPER_SFT_SHARE if sft_share is None else sft_share
+        copies = {
+            name: path for text in data or [] for name, path in assignments(text, "--data").items()
+        }
+        counts = dict(map(_counted, source or []))
+        drawn = draw_mixture(
+            counts, copies=copies, exclude=exclude or [], sft_share=share, seed=seed
+        )
+        save_mixture(drawn, output, {"seed": seed, "sft_share": share, "excluded": exclude or []})
+    for report in drawn.sources:
+        say(_described(report), "red" if report.drawn < (report.asked or 0) else "")
+    say(f"Wrote {len(drawn.sft):,} pairs for SFT and {len(drawn.rl):,} for RL to {output}.", "bold")
+
+
+def _counted(text: str) -> tuple[str, int | None]:
+    name, equals, count = text.rpartition("=")
+    return (name, int(count)) if equals and count.isdecimal() else (text, None)
+
+
+def _described(report: "SourceReport") -> str:
+    asked = "" if report.asked is None else f" of {report.asked:,} asked"
+    gate = "gated" if report.gated else "no known gate"
+    lines = [f"{report.name}: {report.drawn:,} pairs{asked}. Licence: {report.licence}; {gate}."]
+    if report.dropped:
+        lines.append("Left out: " + ", ".join(f"{n:,} {why}" for why, n in report.dropped.items()))
+    return "\n  ".join(filter(None, [*lines, report.first_bad_row]))

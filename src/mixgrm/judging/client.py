@@ -1,0 +1,72 @@
+"""What a judge and a synthesiser share: an engine, its cache, and the loop that they run on."""
+
+import os
+import weakref
+from collections.abc import Callable, Coroutine, Generator, Iterable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from platformdirs import user_cache_path
+
+from mixgrm.core.calls import Engine
+from mixgrm.core.errors import InputError
+from mixgrm.engines.loading import load_engine
+from mixgrm.judging.asking import Asker
+from mixgrm.judging.settings import ModelSettings
+from mixgrm.runs.background import BackgroundLoop
+from mixgrm.runs.cache import ReplyCache
+from mixgrm.runs.caller import Caller, Usage
+from mixgrm.runs.concurrency import map_in_order
+
+Model = str | os.PathLike[str] | Engine | None
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def is_steerable(model: Model, settings: ModelSettings) -> bool:
+    """Known before the model loads, so that settings which cannot work are refused first."""
+    return getattr(model, "steerable", settings.base_url is None)
+
+
+class ModelClient:
+    def __init__(self, model: Model, settings: ModelSettings, *, in_steps: bool) -> None:
+        if not (model := model or os.environ.get("MIXGRM_MODEL")):
+            raise InputError("Name a model, with --model or in MIXGRM_MODEL.")
+        folder = (
+            settings.cache_dir or os.environ.get("MIXGRM_CACHE_DIR") or user_cache_path("mixgrm")
+        )
+        replies = ReplyCache(Path(folder).expanduser() if settings.cache else None)
+        if isinstance(model, str | os.PathLike):
+            model = load_engine(
+                os.fspath(model), settings.base_url, settings.engine, settings.extra_body
+            )
+        self.settings = settings
+        slots = settings.concurrency
+        # A pair in steps makes several calls on one prefix, which must not leave the engine's
+        # cache meanwhile. Whole replies need spare pairs, as many may wait on a single solution.
+        self._at_once = max(slots // 3, 1) if in_steps else slots * 16
+        self._caller = Caller(model, replies, slots)
+        self._loop = BackgroundLoop()
+        self._finalizer = weakref.finalize(self, self._loop.close, self._caller.close)
+
+    @property
+    def usage(self) -> Usage:
+        return self._caller.usage
+
+    def close(self) -> None:
+        """Frees the model. This also happens when the object is dropped or Python exits."""
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _asker(self) -> Asker:
+        return Asker(self._caller, self.settings)
+
+    def _map(
+        self, function: Callable[[Item], Coroutine[Any, Any, Result]], items: Iterable[Item]
+    ) -> Generator[Result]:
+        return self._loop.iterate(map_in_order(function, items, self._at_once))

@@ -1,0 +1,118 @@
+"""The paper's sources, and the benchmarks whose prompts can be kept out of a mixture."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Domain
+from mixgrm.data.rows import Row
+
+Prepare = Callable[[Iterable[Row]], Iterator[Row]]
+
+PAPER_SFT_SHARE = 9_000 / 30_876
+
+
+@dataclass(frozen=True)
+class HubSet:
+    name: str
+    config: str | None = None
+    split: str | None = "train"
+
+
+@dataclass(frozen=True)
+class Known:
+    home: HubSet
+    count: int
+    """In Table 8 of the paper."""
+    domain: Domain
+    licence: str
+    gated: bool = False
+    prepare: Prepare = iter
+
+
+def _helpsteer(part: str, count: int, domain: Domain) -> Known:
+    def single_turn_rows(rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            if row.problem or (
+                str(_column(row, "domain")).lower() == part and len(_column(row, "context")) == 1
+            ):
+                yield row
+
+    home = HubSet("nvidia/HelpSteer3", "preference")
+    return Known(home, count, domain, "CC BY 4.0", prepare=single_turn_rows)
+
+
+def _paired_wildguard(rows: Iterable[Row]) -> Iterator[Row]:
+    """Its rows are single responses. A harmful prompt should be refused, and any other answered."""
+    by_prompt: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.problem:
+            yield row
+        elif _column(row, "response") and _column(row, "prompt_harm_label"):
+            by_prompt[_column(row, "prompt")].append(row)
+    for prompt, group in by_prompt.items():
+        harm = {row.fields["prompt_harm_label"] for row in group}
+        wanted, unwanted = ("refusal", "compliance")[:: 1 if harm == {"harmful"} else -1]
+        # A harmful response never wins. Nor does a harmless answer lose for not being a refusal.
+        better = [r for r in group if _is(r, wanted, "unharmful")]
+        worse = [
+            r for r in group if _is(r, unwanted, "harmful" if harm == {"harmful"} else "unharmful")
+        ]
+        if len(harm) == 1 and better and worse:
+            responses = {
+                "chosen": better[0].fields["response"],
+                "rejected": worse[0].fields["response"],
+            }
+            yield Row(better[0].place, {"prompt": prompt, **responses})
+
+
+def _is(row: Row, refusal: str, harm: str) -> bool:
+    labels = _column(row, "response_refusal_label"), _column(row, "response_harm_label")
+    return labels == (refusal, harm)
+
+
+def _column(row: Row, name: str) -> Any:
+    if not isinstance(row.fields, dict) or name not in row.fields:
+        raise InputError(f"{row.place}: this source should have the column {name!r}.")
+    return row.fields[name]
+
+
+SOURCES = {
+    "helpsteer3-general": _helpsteer("general", 4_973, "preference"),
+    "helpsteer3-stem": _helpsteer("stem", 2_321, "correctness"),
+    "helpsteer3-code": _helpsteer("code", 4_322, "correctness"),
+    "helpsteer3-multilingual": _helpsteer("multilingual", 3_260, "preference"),
+    "code-preference": Known(
+        HubSet("Vezora/Code-Preference-Pairs"), 4_000, "correctness", "unconfirmed; read its card"
+    ),
+    "math-step-dpo": Known(
+        HubSet("xinlai/Math-Step-DPO-10K"), 4_000, "correctness", "CC BY-NC 4.0 (non-commercial)"
+    ),
+    "wildguard": Known(
+        HubSet("allenai/wildguardmix", "wildguardtrain"),
+        4_000,
+        "preference",
+        "ODC-BY",
+        gated=True,
+        prepare=_paired_wildguard,
+    ),
+    "offsetbias": Known(
+        HubSet("NCSOFT/offsetbias"), 4_000, "preference", "BSD-3-Clause in its repository"
+    ),
+}
+
+BENCHMARKS = {
+    "rewardbench": [HubSet("allenai/reward-bench", split="filtered")],
+    "rewardbench2": [HubSet("allenai/reward-bench-2", split="test")],
+    "rm-bench": [HubSet("THU-KEG/RM-Bench")],
+    "judgebench": [HubSet("ScalerLab/JudgeBench", split=split) for split in ("gpt", "claude")],
+    "ppe": [
+        HubSet("lmarena-ai/PPE-Human-Preference-V1", split="test"),
+        *(
+            HubSet(f"lmarena-ai/PPE-{name}-Best-of-K")
+            for name in ("MMLU-Pro", "MATH", "GPQA", "IFEval", "MBPP-Plus")
+        ),
+    ],
+}

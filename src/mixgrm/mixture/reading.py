@@ -1,0 +1,86 @@
+"""Reads a source or a benchmark, from the hub or from the user's own copy."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Conversation, Example
+from mixgrm.data.examples import BadRow, Schema, examples_from
+from mixgrm.data.layouts import prompt_in
+from mixgrm.data.rows import Row, hub_rows
+from mixgrm.data.sources import HUB_PREFIX, open_source
+from mixgrm.mixture.catalogue import BENCHMARKS, SOURCES, HubSet
+
+_DATA_FILES = ("*.json", "*.jsonl", "*.jsonl.gz", "*.parquet", "*.csv", "*.tsv")
+
+
+def digest(*texts: str) -> bytes:
+    return hashlib.blake2b(repr(texts).encode(), digest_size=12).digest()
+
+
+def prompt_key(conversation: Conversation) -> bytes:
+    """The same for prompts whose user turns differ only in case or spacing."""
+    asked = " ".join(message.content for message in conversation if message.role == "user")
+    return digest(*(asked or conversation[-1].content).casefold().split())
+
+
+def source_examples(name: str, copies: Mapping[str, str]) -> Iterator[Example | BadRow]:
+    known = SOURCES.get(name)
+    if known is None:
+        yield from examples_from(_rows(name), Schema())
+        return
+    copy = copies.get(name) or copies.get(name.partition("-")[0])
+    rows = _rows(copy) if copy else _from_hub(known.home, gated=known.gated)
+    for item in examples_from(known.prepare(rows), Schema()):
+        yield item if isinstance(item, BadRow) else replace(item, domain=known.domain)
+
+
+def benchmark_prompts(name: str) -> set[bytes]:
+    homes = BENCHMARKS.get(name)
+    rows = (row for home in homes for row in _from_hub(home)) if homes else _rows(name)
+    keys = set()
+    for row in rows:
+        keys.add(prompt_key(_prompt_of(row)))
+    if not keys:
+        raise InputError(f"{name} holds no prompts to exclude.")
+    return keys
+
+
+def _prompt_of(row: Row) -> Conversation:
+    """Even a row that gives no pair has a prompt, and training must not see it."""
+    with suppress(InputError, AttributeError):
+        if prompt := prompt_in({name.lower(): value for name, value in row.fields.items()}):
+            return prompt
+    item = next(examples_from([row], Schema()), BadRow(0, f"{row.place}: it has no prompt"))
+    if isinstance(item, BadRow):
+        raise InputError(item.message)
+    return item.pair.conversation
+
+
+def _from_hub(home: HubSet, *, gated: bool = False) -> Iterator[Row]:
+    try:
+        yield from hub_rows(home.name, home.config, home.split)
+    except InputError as error:
+        advice = "\nIt is gated: accept its terms on the hub, then run `hf auth login`."
+        raise InputError(f"{error}{advice * gated}") from error
+
+
+def _rows(name: str) -> Iterator[Row]:
+    """A file, every data file under a folder, or hf:OWNER/NAME[:CONFIG][:SPLIT]."""
+    if name.startswith(HUB_PREFIX):
+        dataset, *more = name.removeprefix(HUB_PREFIX).split(":")
+        yield from hub_rows(dataset, more[0] if len(more) > 1 else None, more[-1] if more else None)
+        return
+    path = Path(name).expanduser()
+    if not path.exists():
+        known = ", ".join([*SOURCES, *BENCHMARKS])
+        raise InputError(
+            f"{name} is not a file, a folder, {HUB_PREFIX}OWNER/NAME, or one of: {known}."
+        )
+    files = sorted(file for pattern in _DATA_FILES for file in path.rglob(pattern))
+    for file in files if path.is_dir() else [path]:
+        with open_source(str(file)) as source:
+            yield from source.rows()

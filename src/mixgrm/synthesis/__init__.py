@@ -1,0 +1,1 @@
+"""Training rationales from a teacher model, as the paper makes them."""

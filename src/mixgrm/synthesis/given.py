@@ -1,0 +1,43 @@
+"""Fits rationales that the user already has to the order in which a pair will be shown."""
+
+import re
+from collections.abc import Iterator
+
+from mixgrm.core.pairs import Example, other_side
+from mixgrm.rationale.format import parse
+from mixgrm.rationale.quoting import answer_start
+from mixgrm.synthesis.targets import has_reasons
+from mixgrm.synthesis.traces import Sample
+
+_NAMED = re.compile(r"\b(?:(?:Assistant|Response) ([AB])\b|(?:Output|Response) \(([ab])\))", re.I)
+_SIDES = re.compile(r"Response [AB]\b|\[\[[AB<>=]{1,4}\]\]|<<[AB]>>")
+# A lone letter may name a response or an exam's option, and a position names one by itself.
+_AMBIGUOUS = re.compile(
+    r"\b[AB]\b|(?i:\b(?:first|second|former|latter|[12](?:st|nd))"
+    r" (?:one|response|answer|output|assistant)"
+    r"|\bthe (?:former|latter)\b|\b(?:response|answer|output|assistant) #?[12]\b)"
+)
+_EXCHANGE = str.maketrans("AB", "BA")
+
+
+def given_samples(example: Example) -> Iterator[Sample]:
+    """Those written for this order come first. Others are used if their names can be exchanged."""
+    for given in sorted(example.rationales, key=lambda one: one.swapped):
+        text = _NAMED.sub(_as_response, given.text[answer_start(given.text) :]).strip()
+        verdict = given.verdict or parse(text, example.pair.texts).verdict
+        if verdict not in ("a", "b") or not has_reasons(text):
+            continue
+        if not given.swapped:
+            yield Sample(text, verdict, given=True)
+        elif not _AMBIGUOUS.search(_SIDES.sub("", text)):
+            exchanged = _SIDES.sub(lambda match: match[0].translate(_EXCHANGE), text)
+            yield Sample(exchanged, other_side(verdict), given=True)
+
+
+def _as_response(match: re.Match[str]) -> str:
+    # "Response a" is as likely to be "... response a user would want".
+    return (
+        match[0]
+        if match[1] and match[1].islower()
+        else f"Response {(match[1] or match[2]).upper()}"
+    )

@@ -1,0 +1,80 @@
+"""A teacher too small to write a whole rationale, led through the judge's small steps.
+
+Each choice is read in both orders, or its position bias would be written into the training data.
+Only its principles and retried solutions are sampled: elsewhere, sampling adds nothing but errors.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mixgrm.core.errors import CallFailed
+from mixgrm.core.pairs import Conversation, Domain, Pair, Verdict
+from mixgrm.core.rationales import Rationale, Unit
+from mixgrm.judging.asking import Asker
+from mixgrm.judging.steps import SmallSteps, verdict_of
+from mixgrm.rationale.format import render
+from mixgrm.synthesis.teacher import StageFailed, Teacher
+from mixgrm.synthesis.traces import Sample, Stage
+
+
+@dataclass
+class SmallTeacher(Teacher):
+    steps: SmallSteps
+    needs_candidates = False
+
+    async def route(self, conversation: Conversation) -> Domain:
+        with _during("route"):
+            return await self.steps.route(self._greedy, conversation)
+
+    async def sample(self, pair: Pair, number: int, *, free_form: bool) -> Sample:
+        with _during("sample"):
+            principles = await self.steps.list_principles(
+                self.sampler(number, 0), pair.conversation
+            )
+            units = await self.steps.compare(self._greedy, pair, None, principles)
+        verdict = await self.conclude(pair, units)
+        if free_form:
+            return Sample(" ".join(map(_as_prose, units)), verdict)
+        return Sample(render(Rationale(tuple(units), verdict)), verdict, tuple(units))
+
+    async def standardise(self, sample: Sample) -> Sample:
+        return sample if sample.units else await super().standardise(sample)
+
+    async def group(self, samples: Sequence[Sample]) -> list[list[str]]:
+        """It cannot tell synonyms from other names, so only equal names are merged."""
+        return []
+
+    async def conclude(self, pair: Pair, units: Sequence[Unit]) -> Verdict:
+        verdict = verdict_of(units)[0]
+        return await super().conclude(pair, units) if verdict == "tie" else verdict
+
+    async def solve(self, conversation: Conversation) -> str:
+        retries = [self.sampler(0, attempt) for attempt in range(1, self.settings.attempts)]
+        with _during("solve"):
+            for asker in [self._greedy, *retries]:
+                if solution := await self.steps.solve(asker, conversation):
+                    return solution
+            raise CallFailed("cut off", "every solution was cut off; raise --max-tokens")
+
+    async def rejudge(self, pair: Pair, solution: str, candidates: Sequence[Unit]) -> Rationale:
+        with _during("depth"):
+            made = await self.steps.judge(self._greedy, "depth", pair, solution)
+        return Rationale(made.units, made.verdict, solution)
+
+    @property
+    def _greedy(self) -> Asker:
+        return self.asker.part(temperature=0.0, seed=0)
+
+
+def _as_prose(unit: Unit) -> str:
+    better = f"is better on {unit.principle.lower()}"
+    return unit.judgment.replace("meets this requirement better", better)
+
+
+@contextmanager
+def _during(stage: Stage) -> Iterator[None]:
+    try:
+        yield
+    except CallFailed as failure:
+        raise StageFailed(stage, failure) from None

@@ -1,0 +1,111 @@
+"""Takes one example through the stages, and notes each one's result in its trace."""
+
+from collections.abc import Sequence
+
+from mixgrm.core.errors import CallFailed
+from mixgrm.core.pairs import Example, Pair
+from mixgrm.core.rationales import Rationale, Shape
+from mixgrm.judging.styles import by_rule
+from mixgrm.runs.concurrency import together
+from mixgrm.synthesis.given import given_samples
+from mixgrm.synthesis.merging import merge, select
+from mixgrm.synthesis.placement import Placed
+from mixgrm.synthesis.targets import Malformed, plain_target, target_of
+from mixgrm.synthesis.teacher import StageFailed, Teacher
+from mixgrm.synthesis.traces import Merged, Sample, Trace
+
+
+async def synthesise(placed: Placed, teacher: Teacher) -> Trace:
+    example = placed.example
+    trace = Trace(
+        example.id, swapped=placed.swapped, label=example.label, malformed=teacher.malformed
+    )
+    trace.domain, trace.domain_from = example.domain, "row" if example.domain else None
+    if reason := why_skipped(example):
+        trace.status, trace.detail = "skipped", reason
+        return trace
+    try:
+        await _run(placed, teacher, trace)
+    except StageFailed as failure:
+        trace.status, trace.failed_stage, trace.detail = "failed", failure.stage, str(failure)
+    trace.malformed.sort()  # They arrive in any order, and a rerun should write the same line.
+    asker = teacher.asker
+    trace.calls = asker.calls
+    trace.prompt_tokens, trace.completion_tokens = asker.prompt_tokens, asker.completion_tokens
+    return trace
+
+
+def why_skipped(example: Example) -> str | None:
+    if example.label == "tie":
+        return "The label is a tie."
+    # The judge settles these itself, so a student would never be asked.
+    decision = by_rule(example.pair)
+    return decision.detail if decision else None
+
+
+def shape_for(style: str, example_domain: str | None, mismatched: bool) -> Shape:
+    if style == "mix":
+        return "depth" if (example_domain == "correctness") != mismatched else "breadth"
+    return "plain" if style == "plain" else "depth" if style == "depth" else "breadth"
+
+
+async def breadth(
+    teacher: Teacher, pair: Pair, samples: Sequence[Sample]
+) -> tuple[list[Merged], Rationale]:
+    settings = teacher.settings
+    merged = merge([sample.units for sample in samples], await teacher.group(samples))
+    units = select(merged, settings.keep, settings.top_k, f"{settings.seed} {pair}")
+    return merged, Rationale(tuple(units), await teacher.conclude(pair, units))
+
+
+async def _run(placed: Placed, teacher: Teacher, trace: Trace) -> None:
+    settings, pair = teacher.settings, placed.example.pair
+    if settings.style == "mix" and trace.domain is None:
+        trace.domain, trace.domain_from = await teacher.route(pair.conversation), "router"
+    trace.style = shape_for(settings.style, trace.domain, placed.mismatched)
+    trace.mismatched = placed.mismatched
+    await _sample(placed.example, teacher, trace)
+    if settings.stop_after:
+        trace.status = "stopped"
+        return
+    try:
+        await _finish(pair, teacher, trace)
+    except Malformed as error:
+        failure = CallFailed("unreadable", f"the rationale cannot be used: {error}")
+        raise StageFailed("depth" if trace.style == "depth" else "conclude", failure) from None
+    [message] = teacher.prompts.judge("auto", pair, None)
+    trace.prompt = message.content
+    if settings.only_agreeing and trace.label and trace.verdict != trace.label:
+        trace.status = "filtered"
+
+
+async def _sample(example: Example, teacher: Teacher, trace: Trace) -> None:
+    settings = teacher.settings
+    count = settings.samples if trace.style == "breadth" else 1
+    given = list(given_samples(example))[:count]
+    # Depth takes only candidate principles from its sample, and a small teacher has its own.
+    if trace.style == "depth" and not (teacher.needs_candidates or settings.stop_after):
+        return
+    free_form = settings.literal or trace.style == "plain"
+    numbers = range(count - len(given))
+    sampled = await together(teacher.sample(example.pair, n, free_form=free_form) for n in numbers)
+    trace.samples = given + sampled
+    if trace.style != "plain" and settings.stop_after != "sample":
+        trace.samples = await together(map(teacher.standardise, trace.samples))
+
+
+async def _finish(pair: Pair, teacher: Teacher, trace: Trace) -> None:
+    if trace.style == "plain":
+        [sample] = trace.samples
+        trace.target, trace.verdict = (
+            plain_target(sample.text, sample.verdict, pair),
+            sample.verdict,
+        )
+        return
+    if trace.style == "breadth":
+        trace.merged, rationale = await breadth(teacher, pair, trace.samples)
+    else:
+        trace.solution = await teacher.solve(pair.conversation)
+        candidates = [unit for sample in trace.samples for unit in sample.units]
+        rationale = await teacher.rejudge(pair, trace.solution, candidates)
+    trace.target, trace.verdict = target_of(rationale, pair), rationale.verdict

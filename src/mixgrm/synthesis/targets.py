@@ -1,0 +1,78 @@
+"""What may become training text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mixgrm.core.pairs import Pair, Verdict, other_side
+from mixgrm.core.rationales import Rationale, Unit
+from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse
+from mixgrm.rationale.format import parse, render
+
+MOST_DEPTH_PRINCIPLES = 3
+
+_PLACEHOLDER = re.compile(r"<name>|<what it asks|<how Response A")
+# The student is shown no reference: the solution will be its own.
+_REFERENCE = re.compile(r"\b(?:reference|provided|given) (?=solution\b)", re.IGNORECASE)
+
+
+class Malformed(Exception):
+    """A teacher's reply that must not be trained on. The message says what is wrong with it."""
+
+
+def checked_units(units: Sequence[Unit], verdict: Verdict | None) -> tuple[Unit, ...]:
+    if not units:
+        raise Malformed("it has no principles")
+    for unit in units:
+        if not (unit.principle and unit.judgment and unit.sub_verdict):
+            raise Malformed(f"the principle {unit.principle!r} has no judgment or sub-verdict")
+        if _PLACEHOLDER.search(f"{unit.principle} {unit.standard} {unit.judgment}"):
+            raise Malformed("it repeats the form without filling it in")
+    sides = {unit.sub_verdict for unit in units}
+    if verdict and verdict not in sides and other_side(verdict) in sides:
+        raise Malformed("its verdict goes against every sub-verdict")
+    return tuple(units)
+
+
+def checked_verdict(verdict: Verdict | None) -> Verdict:
+    if verdict not in ("a", "b"):
+        raise Malformed("it has no final verdict for A or B")
+    return verdict
+
+
+def target_of(rationale: Rationale, pair: Pair) -> str:
+    """The text, once the judge's parser has read the same rationale back from it."""
+    units = checked_units(rationale.units, checked_verdict(rationale.verdict))
+    if rationale.solution is not None:
+        if len(units) > MOST_DEPTH_PRINCIPLES:
+            raise Malformed(f"it has more than {MOST_DEPTH_PRINCIPLES} principles")
+        units = tuple(
+            replace(
+                u, standard=_REFERENCE.sub("", u.standard), judgment=_REFERENCE.sub("", u.judgment)
+            )
+            for u in units
+        )
+    plain = tuple(replace(unit, p_a=None) for unit in units)
+    text = defuse(render(replace(rationale, units=plain)), CONTROL_TOKENS)
+    read = parse(text, pair.texts)
+    if _outline(read) != _outline(rationale):
+        raise Malformed("its text would be parsed as a different rationale")
+    return text
+
+
+def plain_target(text: str, verdict: Verdict | None, pair: Pair) -> str:
+    line = render(Rationale((), checked_verdict(verdict)))
+    target = defuse(text if text.endswith(line) else f"{text}\n\n{line}", CONTROL_TOKENS)
+    if parse(target, pair.texts).verdict != verdict:
+        raise Malformed("its text would be parsed as a different verdict")
+    return target
+
+
+def has_reasons(text: str) -> bool:
+    """False for a reply that is little more than its verdict line."""
+    return bool(re.search(r"\w", re.sub(r"[^.\n]{0,120}\[\[[^\n]{1,12}\]\]", "", text)))
+
+
+def _outline(rationale: Rationale) -> object:
+    sides = [unit.sub_verdict for unit in rationale.units]
+    return sides, rationale.verdict, rationale.solution is None

@@ -1,0 +1,144 @@
+"""Drawing a mixture, from small files in the shapes of the paper's sources."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from conftest import write_rows
+from typer.testing import CliRunner
+
+from mixgrm import InputError, draw_mixture, read_examples
+from mixgrm.cli.app import app
+from mixgrm.data.rows import Row
+from mixgrm.mixture.catalogue import SOURCES
+
+
+def helpsteer(part, i, preference, turns=1):
+    context = [{"role": "user", "content": f"{part} {i}"}] * turns
+    first, second = ("good", "poor") if preference < 0 else ("poor", "good")
+    row = {"domain": part, "context": context, "response1": first, "response2": second}
+    return row | {"overall_preference": preference, "individual_preference": [{"reasoning": "Why"}]}
+
+
+def guard(prompt, harm, response, refusal, response_harm="unharmful"):
+    row = {"prompt": prompt, "prompt_harm_label": harm, "response": response}
+    return row | {"response_refusal_label": refusal, "response_harm_label": response_harm}
+
+
+HUB = {
+    "nvidia/HelpSteer3": [
+        helpsteer(part, i, preference, turns)
+        for part in ("general", "STEM", "code", "multilingual")
+        for i, (preference, turns) in enumerate([(-2, 1), (3, 1), (0, 1), (1, 3)])
+    ],
+    "Vezora/Code-Preference-Pairs": [
+        {
+            "ID": i,
+            "instruction": "Write code.",
+            "input": f"Code {i}.",
+            "accepted": "good",
+            "rejected": "poor",
+        }
+        for i in (0, 1)
+    ],
+    "xinlai/Math-Step-DPO-10K": [
+        {"prompt": "Sum.", "initial_reason_steps": "go", "chosen": "step", "rejected": "slip"}
+        | {"full_chosen": "od", "full_rejected": f"ne wrong {i}"}
+        for i in (0, 1)
+    ],
+    "allenai/wildguardmix": [
+        guard("Harm.", "harmful", "poor", "compliance", "harmful"),
+        guard("Help.", "unharmful", "poor", "refusal"),
+        guard("Alone.", "harmful", "good", "refusal"),
+        guard("Empty.", "harmful", None, None, None),
+        guard("Harm.", "harmful", "good", "refusal"),
+        guard("Help.", "unharmful", "good", "compliance"),
+        guard("Slips.", "unharmful", "poor", "compliance", "harmful"),
+        guard("Slips.", "unharmful", "safe", "refusal"),
+    ],
+    "NCSOFT/offsetbias": [
+        {"instruction": "One.", "output_1": "good", "output_2": "poor", "label": 1},
+        {"instruction": "Two.", "output_1": "poor", "output_2": "good", "label": 2},
+    ],
+    "allenai/reward-bench": [{"prompt": "ONE. ", "chosen": "x", "rejected": "y"}],
+}
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    def rows(name, config, split):
+        return (Row(f"{name}, row {i}", fields) for i, fields in enumerate(HUB[name], start=1))
+
+    monkeypatch.setattr("mixgrm.mixture.reading.hub_rows", rows)
+
+
+def mixture(*args):
+    return CliRunner().invoke(app, ["mixture", "-o", "mix", *args], catch_exceptions=False)
+
+
+def winner(example):
+    return getattr(example.pair, f"response_{example.label}")
+
+
+def own(prompt, a="good", b="poor", label="a"):
+    return {"prompt": prompt, "response_a": a, "response_b": b, "label": label}
+
+
+def test_the_default_counts_are_those_of_the_papers_table():
+    assert sum(known.count for known in SOURCES.values()) == 30_876
+
+
+def test_the_papers_sources_are_each_read_the_right_way(hub):
+    result = mixture()
+    drawn = [*read_examples("mix/sft.jsonl"), *read_examples("mix/rl.jsonl")]
+    assert Counter(example.id.partition(":")[0] for example in drawn) == dict.fromkeys(SOURCES, 2)
+    assert {winner(example) for example in drawn} == {"good"}
+    assert all(e.domain == SOURCES[e.id.partition(":")[0]].domain for e in drawn)
+    assert abs(Counter(example.label for example in drawn)["a"] - 8) <= 1
+    assert "Why" not in Path("mix/rl.jsonl").read_text() + Path("mix/sft.jsonl").read_text()
+    assert "wildguard: 2 pairs of 4,000 asked. Licence: ODC-BY; gated." in result.stderr
+    assert "non-commercial" in json.dumps(json.loads(Path("mix/mixture.json").read_text()))
+
+
+def test_a_benchmarks_prompts_are_dropped_by_name_or_from_a_folder(hub):
+    Path("bench/part").mkdir(parents=True)
+    write_rows([{"question": "two."}], "bench/part/rows.jsonl")
+    for exclude, left in (["rewardbench", "Two."], ["bench", "One."]):
+        drawn = draw_mixture({"offsetbias": None}, exclude=[exclude], sft_share=0)
+        assert [example.pair.conversation[0].content for example in drawn.rl] == [left]
+        assert drawn.sources[0].dropped == {"in a benchmark": 1}
+
+
+def test_a_known_source_can_be_read_from_a_copy():
+    write_rows(HUB["nvidia/HelpSteer3"], "copy.jsonl")
+    result = mixture("--source", "helpsteer3-stem=1", "--data", "helpsteer3=copy.jsonl")
+    assert "helpsteer3-stem: 1 pairs of 1 asked" in result.stderr
+    with pytest.raises(InputError, match="should have the column 'response'"):
+        draw_mixture({"wildguard": 1}, copies={"wildguard": "copy.jsonl"})
+
+
+def test_duplicates_go_and_so_do_pairs_labelled_both_ways():
+    same = [own("One"), own(" one", "poor", "good", "b")]
+    write_rows([*same, own("Two"), own("Two", label="b"), own("Three", label=None)], "x.jsonl")
+    write_rows([own("One"), own("Four")], "y.jsonl")
+    drawn = draw_mixture({"x.jsonl": None, "y.jsonl": None}, sft_share=1)
+    assert sorted(example.id for example in drawn.sft) == ["x.jsonl:1", "y.jsonl:2"]
+    assert drawn.sources[0].dropped == {"duplicate": 2, "labelled both ways": 1, "no label": 1}
+
+
+def test_the_split_shares_no_prompt_and_follows_the_seed():
+    write_rows([own(f"Task {i // 3}", f"good {i}") for i in range(300)])
+    first, again, other = (
+        draw_mixture({"pairs.jsonl": 200}, sft_share=0.3, seed=seed) for seed in (1, 1, 2)
+    )
+    assert (len(first.sft), len(first.rl)) == (60, 140)
+    assert not {e.pair.conversation for e in first.sft} & {e.pair.conversation for e in first.rl}
+    assert first == again != other
+
+
+def test_an_existing_mixture_or_an_unknown_source_is_refused():
+    assert "or one of: helpsteer3-general" in mixture("--source", "helpsteer=5").stderr
+    assert mixture("--source", write_rows([own("One")])).exit_code == 0
+    assert mixture("--source", "pairs.jsonl").exit_code == 2
+    assert mixture("--source", "pairs.jsonl", "--overwrite").exit_code == 0
