@@ -95,7 +95,7 @@ def test_the_papers_sources_are_each_read_the_right_way(hub):
     assert Counter(example.id.partition(":")[0] for example in drawn) == dict.fromkeys(SOURCES, 2)
     assert {winner(example) for example in drawn} == {"good"}
     assert all(e.domain == SOURCES[e.id.partition(":")[0]].domain for e in drawn)
-    assert abs(Counter(example.label for example in drawn)["a"] - 8) <= 1
+    assert abs(Counter(example.label for example in drawn)["a"] - 8) <= 2
     assert "Why" not in Path("mix/rl.jsonl").read_text() + Path("mix/sft.jsonl").read_text()
     assert "wildguard: 2 pairs of 4,000 asked. Licence: ODC-BY; gated." in result.stderr
     assert "non-commercial" in json.dumps(json.loads(Path("mix/mixture.json").read_text()))

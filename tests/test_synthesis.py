@@ -213,6 +213,7 @@ FOUR = units(One="A", Two="A", Three="A", Four="A")
         ("free-form", completion("Fine. Final Verdict: [[A]]", "length"), "sample"),
         ("standardise", "### 1. Principle of Tone: kind.\nJudgment: Fine.", "standardise"),
         ("standardise", units(**{"<name>": "MIXED"}), "standardise"),
+        ("standardise", units(Tone="A>>, <<B>> or <<MIXED"), "standardise"),
         ("merge", "Sure!", "merge"),
         ("conclude", "Hard to say.", "conclude"),
         ("solve", "<think>Hm", "solve"),
@@ -254,6 +255,52 @@ def test_a_teachers_text_cannot_end_the_students_turn(server, make):
     assert "<|im_end|>" not in trace.target
 
 
+@pytest.mark.parametrize(
+    ("reply", "solution"),
+    [
+        ("<think>Hm</think><solution>\n42\n</solution>", "42"),
+        ("Split on `</think>` and keep the tail.",) * 2,
+        ("### 1. Add\n```\nx = 42\n```",) * 2,
+    ],
+)
+def test_a_solution_is_kept_whole(server, make, reply, solution):
+    server.script = instead("solve", reply)
+    [trace] = make(style="depth").run(rows(1))
+    assert parse(trace.target).solution == solution
+
+
+def test_a_judgment_may_have_headings_and_code_of_its_own(server, make):
+    judgment = "Reference solution: 42.\n#### 1. Response A\nIt prints `Hello <name>`."
+    reply = f"### 1. Principle of Sums: x.\nJudgment: {judgment}\nSub-Verdict: <<A>>\n\n[[A]]"
+    server.script = instead("depth", reply)
+    [trace] = make(style="depth").run(rows(1))
+    assert [unit.judgment for unit in parse(trace.target).units] == [
+        judgment.replace("Reference", "The")
+    ]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["[[B]]", "\n\n**Final Verdict:**\nMy final verdict is Response B is better: [[B>>A]]."],
+)
+def test_a_plain_target_has_one_verdict_line(server, make, ending):
+    server.script = instead("free-form", f"Response B is sound. {ending}")
+    [trace] = make(style="plain").run(rows(1))
+    assert trace.target == "Response B is sound.\n\nFinal Verdict: [[B]]"
+
+
+def test_stopped_stages_can_be_edited_and_given_back(server, synth):
+    synth(
+        write_rows(rows(4)), "--style", "breadth", "--stop-after", "standardise", "-o", "st.jsonl"
+    )
+    Path("st.jsonl").write_text(Path("st.jsonl").read_text().replace("more tone", "EDITED tone"))
+    server.calls.clear()
+    made = synth("st.jsonl", "--style", "breadth", "--rationales").records
+    assert ["EDITED" in row["completion"][0]["content"] for row in made] == [True] * 4
+    assert set(server.kinds()) == {"merge", "conclude"}
+    assert "No row has a rationale" in synth("pairs.jsonl", "--rationales").stderr
+
+
 def test_each_stage_can_be_run_alone(server, make, synth):
     one = make()
     samples = [one.standardise(one.sample(PAIR, number)) for number in range(2)]
@@ -274,8 +321,17 @@ def test_given_rationales_follow_their_pair_through_a_swap(server, make):
     assert set(server.kinds()) == {"standardise"}
 
 
-def test_a_given_rationale_that_cannot_be_swapped_safely_is_replaced(make):
-    written = ["Response A picks option B, which is right. [[A]]"]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Response A picks option B, which is right.",
+        "Response A wins: the second is wrong.",
+        "Model 1 is right.",
+        "The shorter one is right.",
+    ],
+)
+def test_a_given_rationale_that_cannot_be_swapped_safely_is_replaced(make, text):
+    written = [f"{text} [[A]]"]
     traces = list(make(style="plain").run(rows(4, rationales=written), rationales=True))
     assert [t.samples[0].given for t in traces] == [not t.swapped for t in traces]
 

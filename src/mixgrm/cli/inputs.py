@@ -47,13 +47,15 @@ class Input:
         return results
 
     def _count(self, skip_bad_rows: bool) -> int:
-        total = bad = 0
+        total = bad = with_rationales = 0
         messages: list[str] = []
         for item in self.items():
             total += 1
             if isinstance(item, BadRow):
                 bad += 1
                 messages += [item.message][: _BAD_ROWS_SHOWN - len(messages)]
+            elif item.rationales:
+                with_rationales += 1
         if not total:
             raise InputError("The input holds no pairs.")
         if bad == total:
@@ -61,4 +63,8 @@ class Input:
         if bad and not skip_bad_rows:
             advice = "No call was made. Fix them, or add --skip-bad-rows."
             raise InputError("\n".join([*messages, f"Bad rows: {bad:,}. {advice}"]))
+        if self._schema.rationales and not with_rationales:
+            raise InputError(
+                "No row has a rationale. Name the column with --columns rationale=NAME."
+            )
         return total

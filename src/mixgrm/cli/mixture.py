@@ -67,7 +67,8 @@ def mixture(
 
 def _counted(text: str) -> tuple[str, int | None]:
     name, equals, count = text.rpartition("=")
-    return (name, int(count)) if equals and count.isdecimal() else (text, None)
+    digits = count.replace(",", "")
+    return (name, int(digits)) if equals and digits.isdecimal() else (text, None)
 
 
 def _described(report: "SourceReport") -> str:

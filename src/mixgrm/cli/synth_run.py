@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mixgrm.cli.display import plain, progress_bar, say, show_panel, show_share, show_usage
 from mixgrm.cli.inputs import Input
+from mixgrm.core.errors import InputError
 from mixgrm.runs.results import Write
 from mixgrm.synthesis.estimate import estimate
 from mixgrm.synthesis.settings import SynthSettings
@@ -19,6 +20,8 @@ def open_outputs(
     given: Input, output: Path | None, stages: Path | None, *, stopped: bool, overwrite: bool
 ) -> Iterator[Callable[[Trace], None]]:
     """Training rows and traces go to separate files, so that a trainer never meets a failure."""
+    if stages and (stopped or (output and stages.resolve() == output.resolve())):
+        raise InputError("--stages needs a file of its own, and is not for use with --stop-after.")
     if output and not stages and (output.is_file() or not output.exists()):
         stages = output.with_suffix(".stages.jsonl")
     wanted = {TRACE_FORMAT: output} if stopped else {TRAINING_FORMAT: output}

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from mixgrm.core.errors import InputError
-from mixgrm.core.pairs import Example
+from mixgrm.core.pairs import Example, Pair
 from mixgrm.data.given_rationales import rationales_in
 from mixgrm.data.labels import Labels, domain_of, label_of
 from mixgrm.data.layouts import OWN, layout_of
@@ -110,6 +110,12 @@ def examples_in(
         )
         for index, (prompt, first, second, label) in enumerate(found, start=1)
     ]
+
+
+def row_of(pair: Pair) -> dict[str, Any]:
+    """A pair in our own layout."""
+    prompt = [{"role": turn.role, "content": turn.content} for turn in pair.conversation]
+    return {"prompt": prompt, "response_a": pair.response_a, "response_b": pair.response_b}
 
 
 @lru_cache(maxsize=1024)

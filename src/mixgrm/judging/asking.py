@@ -7,8 +7,13 @@ from mixgrm.core.calls import Reply, Request
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation
 from mixgrm.judging.settings import ModelSettings
-from mixgrm.rationale.quoting import answer_start
+from mixgrm.rationale.quoting import answer_start, without_thinking
+from mixgrm.rationale.syntax import SOLUTION_CLOSE, SOLUTION_OPEN
 from mixgrm.runs.caller import Caller, Usable
+
+
+def any_reply(_: Reply) -> bool:
+    return True
 
 
 @dataclass
@@ -27,21 +32,16 @@ class Asker:
         settings = self.settings.model_copy(update=sampling) if sampling else self.settings
         return type(self)(self.caller, settings, self)
 
-    async def write(self, request: Request, usable: Usable = lambda _: True) -> Reply:
-        return await self._call(self._sampled(request), usable)
-
-    def forget(self, request: Request) -> None:
-        self.caller.forget(self._sampled(request))
+    async def write(self, request: Request, usable: Usable = any_reply) -> Reply:
+        sampled = replace(request, temperature=self.settings.temperature, seed=self.settings.seed)
+        return await self._call(sampled, usable)
 
     async def choose(self, messages: Conversation, prefill: str, first: str, second: str) -> float:
         """The log-odds that the reply goes on from `prefill` with `first` and not `second`."""
         request = Request(messages, prefill=prefill, choices=(first, second))
-        reply = await self._call(request, lambda _: True)
+        reply = await self._call(request, any_reply)
         assert reply.log_odds is not None
         return reply.log_odds
-
-    def _sampled(self, request: Request) -> Request:
-        return replace(request, temperature=self.settings.temperature, seed=self.settings.seed)
 
     async def _call(self, request: Request, usable: Usable) -> Reply:
         reply = await self.caller.call(request, usable)
@@ -55,6 +55,12 @@ class Asker:
 def answer_of(reply: Reply) -> str:
     """What a finished reply says after its thinking. Empty if it did not finish."""
     return "" if reply.cut_off else reply.text[answer_start(reply.text) :].strip()
+
+
+def solution_of(reply: Reply) -> str:
+    """Like `answer_of`, but a solution may be about thinking tags, and must stay whole."""
+    text = "" if reply.cut_off else without_thinking(reply.text).strip()
+    return text.removeprefix(SOLUTION_OPEN).removesuffix(SOLUTION_CLOSE).strip()
 
 
 def cut_off(what: str, reply: Reply) -> CallFailed:

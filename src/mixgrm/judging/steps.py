@@ -13,7 +13,7 @@ from mixgrm.core.decisions import Pass, Style
 from mixgrm.core.pairs import Conversation, Domain, Message, Pair, Verdict
 from mixgrm.core.rationales import Rationale, Unit, majority
 from mixgrm.judging.answers import same_result
-from mixgrm.judging.asking import Asker
+from mixgrm.judging.asking import Asker, solution_of
 from mixgrm.judging.length_bias import length_correction, length_lead
 from mixgrm.judging.orders import probability
 from mixgrm.prompts.rendering import Prompts, worked_examples
@@ -57,7 +57,7 @@ class SmallSteps:
         messages = self._prompts.about_prompt("solve", conversation)
         cap = asker.settings.max_tokens or _SOLUTION_TOKENS
         reply = await asker.write(Request(messages, cap, prefill=""))
-        return None if reply.cut_off else reply.text.strip() or None
+        return solution_of(reply) or None
 
     async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
         if style == "breadth" or solution is None:

@@ -7,7 +7,7 @@ from mixgrm.core.calls import Reply, Request
 from mixgrm.core.decisions import Pass, Style
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation, Domain, Pair
-from mixgrm.judging.asking import Asker, answer_of, cut_off
+from mixgrm.judging.asking import Asker, answer_of, cut_off, solution_of
 from mixgrm.judging.orders import probability
 from mixgrm.prompts.rendering import Prompts
 from mixgrm.rationale.format import parse
@@ -29,14 +29,15 @@ class WholeReplies:
         return read_domain(answer_of(reply))
 
     async def solve(self, asker: Asker, conversation: Conversation) -> str | None:
-        messages = self._prompts.about_prompt("solve", conversation)
-        request = Request(messages, asker.settings.max_tokens)
-        reply = await asker.write(request, lambda reply: bool(answer_of(reply)))
+        request = Request(
+            self._prompts.about_prompt("solve", conversation), asker.settings.max_tokens
+        )
+        reply = await asker.write(request, lambda reply: bool(solution_of(reply)))
         if reply.cut_off:
             raise cut_off("solution", reply)
-        if not answer_of(reply):
+        if not solution_of(reply):
             raise CallFailed("unreadable", "the solution was empty")
-        return answer_of(reply)
+        return solution_of(reply)
 
     async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
         messages = self._prompts.judge(style, pair, solution)
@@ -90,7 +91,7 @@ def _p_a(reply: Reply, judged: tuple[str, ...]) -> float | None:
 def read_domain(answer: str) -> Domain | None:
     # The word may stand alone, or at either end of an explanation that mentions both.
     for text in (answer, answer.rpartition("\n")[2], answer.partition("\n")[0]):
-        named = set(re.findall("correctness|preference", text.lower()))
+        named = set(re.findall(r"(?<!not )(?<!than )(?:correctness|preference)", text.lower()))
         if len(named) == 1:
             return "correctness" if "correctness" in named else "preference"
     return None

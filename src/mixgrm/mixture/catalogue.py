@@ -35,13 +35,16 @@ class Known:
 def _helpsteer(part: str, count: int, domain: Domain) -> Known:
     def single_turn_rows(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            if row.problem or (
-                str(_column(row, "domain")).lower() == part and len(_column(row, "context")) == 1
-            ):
+            if row.problem or (str(_column(row, "domain")).lower() == part and _turns(row) <= 1):
                 yield row
 
     home = HubSet("nvidia/HelpSteer3", "preference")
     return Known(home, count, domain, "CC BY 4.0", prepare=single_turn_rows)
+
+
+def _turns(row: Row) -> int:
+    context = _column(row, "context")
+    return len(context) if isinstance(context, list) else 1
 
 
 def _paired_wildguard(rows: Iterable[Row]) -> Iterator[Row]:

@@ -5,15 +5,13 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
 from mixgrm.data.examples import BadRow
 from mixgrm.mixture.catalogue import PAPER_SFT_SHARE, SOURCES
 from mixgrm.mixture.reading import benchmark_prompts, digest, prompt_key, source_examples
-from mixgrm.synthesis.placement import Placed, place, seeded_fraction
-from mixgrm.synthesis.stages import why_skipped
+from mixgrm.synthesis.placement import Placed, place, seeded_fraction, why_skipped
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +50,8 @@ def draw_mixture(
     counts = sources or {name: known.count for name, known in SOURCES.items()}
     if unknown := (copies or {}).keys() - {*SOURCES, "helpsteer3"}:
         raise InputError(f"{min(unknown)} is not one of: helpsteer3, {', '.join(SOURCES)}.")
+    if isinstance(exclude, str) or any(n is not None and n < 1 for n in counts.values()):
+        raise InputError("Exclusions are a list of names, and a count is at least 1.")
     if not 0 <= sft_share <= 1:
         raise InputError("The SFT share is a number from 0 to 1.")
     draw = _Draw(copies or {}, set().union(*map(benchmark_prompts, exclude)), seed)
@@ -99,14 +99,13 @@ class _Draw:
         usable = self._usable(report)
         count = len(usable) if report.asked is None else report.asked
         keys = heapq.nsmallest(count, usable, key=lambda key: seeded_fraction(self.seed, key))
-        if not usable:
+        if not (usable or report.dropped.keys() - {"bad row", "no label"}):
             raise InputError(report.first_bad_row or f"{report.name} has no usable labelled pair.")
         self.taken.update(keys)
         report.drawn = len(keys)
         numbers = {usable[key] for key in keys}
-        prefix = report.name if report.name in SOURCES else Path(report.name).name
         return [
-            replace(item, id=f"{prefix}:{number + 1}", reference=None)
+            replace(item, id=f"{report.name}:{number + 1}", reference=None)
             for number, item in enumerate(source_examples(report.name, self.copies))
             if number in numbers and isinstance(item, Example)
         ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
+from mixgrm.data.examples import row_of
 from mixgrm.mixture.drawing import Mixture
 from mixgrm.runs.results import encode_record
 
@@ -43,13 +44,5 @@ def save_mixture(mixture: Mixture, folder: Path, settings: Mapping[str, Any]) ->
 
 
 def _line(example: Example) -> bytes:
-    pair = example.pair
-    row = {
-        "id": example.id,
-        "prompt": [{"role": m.role, "content": m.content} for m in pair.conversation],
-        "response_a": pair.response_a,
-        "response_b": pair.response_b,
-        "label": example.label,
-        "domain": example.domain or "",
-    }
-    return encode_record({}, row)
+    known = {"label": example.label, "domain": example.domain or ""}
+    return encode_record({}, {"id": example.id, **row_of(example.pair), **known})

@@ -10,6 +10,9 @@ from mixgrm.rationale.syntax import HEADING, JUDGMENT, SOLUTION_CLOSE, SOLUTION_
 from mixgrm.rationale.verdicts import find_verdict
 
 _FINAL_LINE = re.compile(r"^[#* ]{0,8}final verdict", re.IGNORECASE | re.MULTILINE)
+_MORE_OPTIONS = re.compile(
+    r" ?(?:,|/|\||or) ?[<\[\u00ab]{0,2}(?:[AB]|MIXED)\b(?:[>\]\u00bb,/|]|$)", re.M
+)
 
 
 def render(rationale: Rationale) -> str:
@@ -26,11 +29,14 @@ def render(rationale: Rationale) -> str:
 def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
     """`responses` are the judged texts: a marker copied from one of them is not a verdict."""
     marker = find_verdict(reply, responses)
-    before, _, rest = reply[answer_start(reply) :].partition(SOLUTION_OPEN)
+    answer = reply[answer_start(reply) :]
+    before, _, rest = answer.partition(SOLUTION_OPEN)
     solution, closed, after = rest.partition(SOLUTION_CLOSE)
     # The solution is taken out first, because it may have headings of its own.
-    text = before + (after if closed else rest)
+    text = before + after if closed else answer
     headings = list(HEADING.finditer(text))
+    # Beside headings that say "Principle", other numbered ones are parts of a judgment.
+    headings = [found for found in headings if "principle" in found[0].lower()] or headings
     units = (
         _parse_unit(heading, text[heading.end() : following.start() if following else None])
         for heading, following in zip_longest(headings, headings[1:])
@@ -55,6 +61,8 @@ def _parse_unit(heading: re.Match[str], body: str) -> Unit:
     # The last one, since the judgment before it may quote a response's.
     found = [None, *SUB_VERDICT.finditer(body)][-1]
     prose = body[: found.start()] if found else body
+    if found and _MORE_OPTIONS.match(body, found.end()):
+        found = None  # The form's list of choices, copied out.
     *standard, judgment = JUDGMENT.split(prose, maxsplit=1)
     return Unit(
         principle=heading["principle"].strip("* \r"),

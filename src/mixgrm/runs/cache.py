@@ -55,10 +55,6 @@ class ReplyCache:
         with self._reporting():
             self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", row)
 
-    def forget(self, key: bytes) -> None:
-        with self._reporting():
-            self._db.execute("DELETE FROM replies WHERE key = ?", [key])
-
     def close(self) -> None:
         self._db.close()
 

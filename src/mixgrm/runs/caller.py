@@ -52,9 +52,6 @@ class Caller:
                 self._in_flight.pop(key, None)
                 task.cancel()
 
-    def forget(self, request: Request) -> None:
-        self._cache.forget(request_key(self.engine.identity, request))
-
     async def close(self) -> None:
         await self.engine.close()
         self._cache.close()

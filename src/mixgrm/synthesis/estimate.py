@@ -12,9 +12,9 @@ from mixgrm.core.rationales import Shape
 from mixgrm.data.examples import BadRow
 from mixgrm.prompts.rendering import Prompts
 from mixgrm.synthesis.given import given_samples
-from mixgrm.synthesis.placement import Placed, place
+from mixgrm.synthesis.placement import Placed, place, why_skipped
 from mixgrm.synthesis.settings import SynthSettings
-from mixgrm.synthesis.stages import shape_for, why_skipped
+from mixgrm.synthesis.stages import shape_for
 from mixgrm.synthesis.synthesiser import as_shown
 
 _CHARACTERS_PER_TOKEN = 4

@@ -13,9 +13,8 @@ _NAMED = re.compile(r"\b(?:(?:Assistant|Response) ([AB])\b|(?:Output|Response) \
 _SIDES = re.compile(r"Response [AB]\b|\[\[[AB<>=]{1,4}\]\]|<<[AB]>>")
 # A lone letter may name a response or an exam's option, and a position names one by itself.
 _AMBIGUOUS = re.compile(
-    r"\b[AB]\b|(?i:\b(?:first|second|former|latter|[12](?:st|nd))"
-    r" (?:one|response|answer|output|assistant)"
-    r"|\bthe (?:former|latter)\b|\b(?:response|answer|output|assistant) #?[12]\b)"
+    r"\b[ABb]\b|\(a\)|\[a\]|(?i:\b(?:first|second|former|latter|1st|2nd)\b"
+    r"|\b(?:response|answer|output|assistant|model|option|solution) #?[12a]\b)"
 )
 _EXCHANGE = str.maketrans("AB", "BA")
 
@@ -29,7 +28,7 @@ def given_samples(example: Example) -> Iterator[Sample]:
             continue
         if not given.swapped:
             yield Sample(text, verdict, given=True)
-        elif not _AMBIGUOUS.search(_SIDES.sub("", text)):
+        elif re.search("Response [AB]", text) and not _AMBIGUOUS.search(_SIDES.sub("", text)):
             exchanged = _SIDES.sub(lambda match: match[0].translate(_EXCHANGE), text)
             yield Sample(exchanged, other_side(verdict), given=True)
 

@@ -68,5 +68,5 @@ def _settled(units: list[Unit]) -> Unit:
     if side in sides:
         return units[sides.index(side)]
     for_a, for_b = units[sides.index("a")], units[sides.index("b")]
-    judgment = f"One reading: {for_a.judgment} Another: {for_b.judgment}"
+    judgment = f"This can be argued either way. For A: {for_a.judgment} For B: {for_b.judgment}"
     return replace(for_a, judgment=judgment, sub_verdict="mixed", p_a=None)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Example, Pair
 from mixgrm.core.rationales import Rationale, Shape
-from mixgrm.judging.styles import by_rule
 from mixgrm.runs.concurrency import together
 from mixgrm.synthesis.given import given_samples
 from mixgrm.synthesis.merging import merge, select
-from mixgrm.synthesis.placement import Placed
+from mixgrm.synthesis.placement import Placed, why_skipped
 from mixgrm.synthesis.targets import Malformed, plain_target, target_of
 from mixgrm.synthesis.teacher import StageFailed, Teacher
 from mixgrm.synthesis.traces import Merged, Sample, Trace
@@ -20,6 +19,7 @@ async def synthesise(placed: Placed, teacher: Teacher) -> Trace:
     trace = Trace(
         example.id, swapped=placed.swapped, label=example.label, malformed=teacher.malformed
     )
+    trace.pair = example.pair
     trace.domain, trace.domain_from = example.domain, "row" if example.domain else None
     if reason := why_skipped(example):
         trace.status, trace.detail = "skipped", reason
@@ -33,14 +33,6 @@ async def synthesise(placed: Placed, teacher: Teacher) -> Trace:
     trace.calls = asker.calls
     trace.prompt_tokens, trace.completion_tokens = asker.prompt_tokens, asker.completion_tokens
     return trace
-
-
-def why_skipped(example: Example) -> str | None:
-    if example.label == "tie":
-        return "The label is a tie."
-    # The judge settles these itself, so a student would never be asked.
-    decision = by_rule(example.pair)
-    return decision.detail if decision else None
 
 
 def shape_for(style: str, example_domain: str | None, mismatched: bool) -> Shape:

@@ -8,12 +8,17 @@ from mixgrm.core.pairs import Pair, Verdict, other_side
 from mixgrm.core.rationales import Rationale, Unit
 from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse
 from mixgrm.rationale.format import parse, render
+from mixgrm.rationale.verdicts import find_verdict
 
 MOST_DEPTH_PRINCIPLES = 3
 
-_PLACEHOLDER = re.compile(r"<name>|<what it asks|<how Response A")
+_WORD = re.compile(r"\w")
+_PLACEHOLDER = re.compile(r"^<name>|<what it asks|<how Response A")
 # The student is shown no reference: the solution will be its own.
-_REFERENCE = re.compile(r"\b(?:reference|provided|given) (?=solution\b)", re.IGNORECASE)
+_REFERENCE = re.compile(
+    r"(?:\b[Tt]he )?(?:\[Reference Solution\]|\b(?:[Rr]eference|provided|given) [Ss]olution\b)"
+)
+_VERDICT_HEADING = re.compile(r"\W{0,8}(?:final )?verdict\W{0,8}\Z", re.IGNORECASE)
 
 
 class Malformed(Exception):
@@ -24,7 +29,7 @@ def checked_units(units: Sequence[Unit], verdict: Verdict | None) -> tuple[Unit,
     if not units:
         raise Malformed("it has no principles")
     for unit in units:
-        if not (unit.principle and unit.judgment and unit.sub_verdict):
+        if not (_WORD.search(unit.principle) and _WORD.search(unit.judgment) and unit.sub_verdict):
             raise Malformed(f"the principle {unit.principle!r} has no judgment or sub-verdict")
         if _PLACEHOLDER.search(f"{unit.principle} {unit.standard} {unit.judgment}"):
             raise Malformed("it repeats the form without filling it in")
@@ -47,10 +52,7 @@ def target_of(rationale: Rationale, pair: Pair) -> str:
         if len(units) > MOST_DEPTH_PRINCIPLES:
             raise Malformed(f"it has more than {MOST_DEPTH_PRINCIPLES} principles")
         units = tuple(
-            replace(
-                u, standard=_REFERENCE.sub("", u.standard), judgment=_REFERENCE.sub("", u.judgment)
-            )
-            for u in units
+            replace(u, standard=_own(u.standard), judgment=_own(u.judgment)) for u in units
         )
     plain = tuple(replace(unit, p_a=None) for unit in units)
     text = defuse(render(replace(rationale, units=plain)), CONTROL_TOKENS)
@@ -62,17 +64,38 @@ def target_of(rationale: Rationale, pair: Pair) -> str:
 
 def plain_target(text: str, verdict: Verdict | None, pair: Pair) -> str:
     line = render(Rationale((), checked_verdict(verdict)))
-    target = defuse(text if text.endswith(line) else f"{text}\n\n{line}", CONTROL_TOKENS)
+    target = defuse(f"{reasons_of(text)}\n\n{line}", CONTROL_TOKENS)
     if parse(target, pair.texts).verdict != verdict:
         raise Malformed("its text would be parsed as a different verdict")
     return target
 
 
+def reasons_of(text: str) -> str:
+    """A free-form rationale without the sentence that holds its verdict, in whatever syntax."""
+    if (marker := find_verdict(text)) is None:
+        return text
+    start = max(text.rfind(end, 0, marker.start) for end in ".!?\n") + 1
+    sentence = text[start : marker.start]
+    # A sentence that also gives a reason loses only its marker.
+    before = text[:start] if re.search("verdict", sentence, re.I) else text[: marker.start]
+    above, _, last_line = before.rstrip().rpartition("\n")
+    before = above if _VERDICT_HEADING.match(last_line) else before.rstrip()
+    after = text[marker.end :].lstrip('.*"` \n')
+    return f"{before}\n{after}".strip()
+
+
 def has_reasons(text: str) -> bool:
-    """False for a reply that is little more than its verdict line."""
-    return bool(re.search(r"\w", re.sub(r"[^.\n]{0,120}\[\[[^\n]{1,12}\]\]", "", text)))
+    return bool(_WORD.search(reasons_of(text)))
 
 
 def _outline(rationale: Rationale) -> object:
     sides = [unit.sub_verdict for unit in rationale.units]
     return sides, rationale.verdict, rationale.solution is None
+
+
+def _own(text: str) -> str:
+    def name(match: re.Match[str]) -> str:
+        opens = not text[: match.start()].strip() or text[: match.start()].rstrip()[-1] in ".!?"
+        return "The solution" if opens else "the solution"
+
+    return _REFERENCE.sub(name, text)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
-from mixgrm.core.calls import Request
+from mixgrm.core.calls import Reply, Request
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation, Domain, Pair, Verdict
 from mixgrm.core.rationales import Rationale, Unit
-from mixgrm.judging.asking import Asker, answer_of
+from mixgrm.judging.asking import Asker, answer_of, any_reply, solution_of
 from mixgrm.judging.whole import read_domain
 from mixgrm.prompts.rendering import Prompts
 from mixgrm.rationale.format import parse, render
@@ -154,23 +154,32 @@ class Teacher:
         request = Request(messages, self.settings.max_tokens, pattern=pattern)
         if pattern and self.asker.caller.engine.steerable:
             request = replace(request, prefill="")  # The pattern leaves no room for thinking.
-        askers = [self.sampler(number, attempt) for attempt in range(self.settings.attempts)]
-        for asker in askers:
+
+        def parsed(reply: Reply) -> Result:
+            if reply.cut_off:
+                raise Malformed("it was cut off; raise --max-tokens")
+            if text := solution_of(reply) if stage == "solve" else answer_of(reply):
+                return read(text)
+            raise Malformed("it is empty")
+
+        def well_formed(reply: Reply) -> bool:
+            with suppress(Malformed):
+                return parsed(reply) is not None
+            return False
+
+        attempts = self.settings.attempts
+        for attempt in range(attempts):
+            # Malformed replies are cached, or a rerun would pay for each again on its way to the
+            # good one. The last is not, so that a rerun has a new try at a row that failed.
+            usable = well_formed if attempt == attempts - 1 else any_reply
             try:
-                # A malformed reply is cached too, or a rerun would pay for it before each good one.
-                reply = await asker.write(request)
-                if not answer_of(reply):
-                    raise Malformed(
-                        "it was cut off; raise --max-tokens" if reply.cut_off else "it is empty"
-                    )
-                return read(answer_of(reply))
+                reply = await self.sampler(number, attempt).write(request, usable)
+                return parsed(reply)
             except CallFailed as failure:
                 raise StageFailed(stage, failure) from None
             except Malformed as error:
                 self.malformed.append(reply.text)
-                problem = f"no usable reply in {len(askers)} attempts; of the last, {error}"
-        for asker in askers:
-            asker.forget(request)
+                problem = f"no usable reply in {attempts} attempts; of the last, {error}"
         raise StageFailed(stage, CallFailed("cut off" if reply.cut_off else "unreadable", problem))
 
 

@@ -5,8 +5,11 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from mixgrm.core.pairs import Domain, Verdict
-from mixgrm.core.rationales import Shape, Unit
+from mixgrm.core.pairs import Domain, Pair, Verdict
+from mixgrm.core.rationales import Rationale, Shape, Unit
+from mixgrm.data.examples import row_of
+from mixgrm.rationale.format import render
+from mixgrm.synthesis.targets import reasons_of
 
 TRAINING_FORMAT = "mixgrm.synth/1"
 TRACE_FORMAT = "mixgrm.synth-stages/1"
@@ -23,6 +26,10 @@ class Sample:
     """Empty until the sample is standardised."""
     given: bool = False
 
+    def as_given(self) -> str:
+        text = render(Rationale(self.units, None)) if self.units else reasons_of(self.text)
+        return f"{text}\n\n{render(Rationale((), self.verdict))}"
+
 
 @dataclass(frozen=True, slots=True)
 class Merged:
@@ -37,6 +44,7 @@ class Trace:
     status: Status = "kept"
     failed_stage: Stage | None = None
     detail: str | None = None
+    pair: Pair | None = None
     swapped: bool = False
     label: Verdict | None = None
     domain: Domain | None = None
@@ -56,7 +64,11 @@ class Trace:
     completion_tokens: int = 0
 
     def record(self) -> dict[str, Any]:
-        return dict(_TRACE.dump_python(self, exclude={"prompt"}))
+        """A stopped trace is also an input row, so that its samples can be edited and used."""
+        record = dict(_TRACE.dump_python(self, exclude={"prompt", "pair"}))
+        if self.status == "stopped" and self.pair:
+            record |= row_of(self.pair) | {"rationales": [one.as_given() for one in self.samples]}
+        return record
 
     def training_row(self) -> dict[str, Any] | None:
         """TRL's conversational prompt and completion, which puts the loss on the completion."""
