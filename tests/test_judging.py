@@ -11,7 +11,6 @@ from scripted import completion, fair
 
 from mixgrm import Example, InputError, Message, Pair, Pass, Unit
 from mixgrm.judging.answers import same_result
-from mixgrm.judging.length_bias import length_correction, length_lead
 from mixgrm.judging.orders import combine
 from mixgrm.prompts.rendering import Prompts
 
@@ -249,15 +248,6 @@ def test_a_bad_row_in_a_list_is_found_before_any_call(server, make_judge):
 )
 def test_same_result(first, second, same):
     assert same_result(first, second) == same
-
-
-@pytest.mark.parametrize(("bias", "removed"), [(3, 1), (0, 0), (-3, 0)])
-def test_the_length_correction_follows_the_models_own_bias_and_not_its_position_bias(bias, removed):
-    async def log_odds(pair):
-        return 2 + bias * length_lead(pair)
-
-    assert asyncio.run(length_correction(log_odds)) == pytest.approx(removed)
-    assert length_lead(Pair((), ".", "word " * 999)) == -1.5
 
 
 @st.composite

@@ -14,9 +14,8 @@ from mixgrm.core.pairs import Conversation, Domain, Message, Pair, Verdict
 from mixgrm.core.rationales import Rationale, Unit, majority
 from mixgrm.judging.answers import same_result
 from mixgrm.judging.asking import Asker, solution_of
-from mixgrm.judging.length_bias import length_correction, length_lead
 from mixgrm.judging.orders import probability
-from mixgrm.prompts.rendering import Prompts, worked_examples
+from mixgrm.prompts.rendering import Prompts
 from mixgrm.rationale.format import render
 from mixgrm.runs.concurrency import together
 
@@ -45,7 +44,6 @@ class SmallSteps:
         """With `both_orders`, each choice is read both ways round, within a single pass."""
         self._both_orders = both_orders
         self._prompts = prompts
-        self._length_correction: float | None = None
         self._given = [_principle(text) for text in prompts.principles]
 
     async def route(self, asker: Asker, conversation: Conversation) -> Domain:
@@ -92,9 +90,6 @@ class SmallSteps:
         if self._both_orders:
             swapped = self._question(pair.swapped(), solution, principle)
             log_odds = (log_odds - await _pick(asker, swapped)) / 2
-        # A user's own principle may well be about length.
-        if principle not in self._given:
-            log_odds -= await self._correction(asker) * length_lead(pair)
         p_a = probability(log_odds)
         opening = f"Response {'A' if p_a > 0.5 else 'B'} meets this requirement better because"
         request = Request(messages, _SENTENCE_TOKENS, prefill=opening, pattern=_SENTENCE + r"\s?")
@@ -105,15 +100,7 @@ class SmallSteps:
     def _question(self, pair: Pair, solution: str | None, principle: Principle) -> Conversation:
         stated = ": ".join(filter(None, principle))
         asked = self._prompts.about_pair("step_compare", pair, solution, principle=stated)
-        return _ROLE + worked_examples("step_compare") + asked
-
-    async def _correction(self, asker: Asker) -> float:
-        if self._length_correction is None:
-            apart = Asker(asker.caller, asker.settings)  # These calls belong to no one pair.
-            self._length_correction = await length_correction(
-                lambda probe: _pick(apart, self._question(probe, None, _FOLLOWING))
-            )
-        return self._length_correction
+        return _ROLE + asked
 
     async def _check_results(self, asker: Asker, pair: Pair, solution: str) -> list[Unit]:
         """No unit when the task has no short result to compare, as with code."""

@@ -1,10 +1,7 @@
 """Fills the prompt templates. Judged text is inserted as it is, and never read as a template."""
 
 import re
-import tomllib
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError, meta
 from jinja2.sandbox import SandboxedEnvironment
@@ -98,25 +95,6 @@ class CustomTemplate:
         beside = [*(part[-1:] for part in lines[:-1]), *(part[:1] for part in lines[1:])]
         # Signs alone, such as a rule or a quotation mark, are too common in text to alter.
         return [line.strip() for found in beside for line in found if re.search(r"\w\w", line)]
-
-
-def table_of(name: str) -> dict[str, list[dict[str, str]]]:
-    return tomllib.loads(
-        (files("mixgrm.prompts") / "templates" / f"{name}.toml").read_text("utf-8")
-    )
-
-
-@cache
-def worked_examples(name: str) -> Conversation:
-    """Earlier turns that show a small model how to answer the template of this name."""
-    return tuple(
-        turn
-        for example in table_of(name)["example"]
-        for turn in (
-            *_user_turn(name, {"solution": "", **example}),
-            Message("assistant", example["reply"]),
-        )
-    )
 
 
 def instruction_text(conversation: Conversation) -> str:
