@@ -171,13 +171,13 @@ def test_a_real_teacher_gives_targets_that_parse_or_failures_that_say_why(
     rows = [replace(EXAMPLES[4], domain="preference"), replace(EXAMPLES[3], domain="correctness")]
     with Synthesiser(engine, steps=steps, samples=1, max_tokens=200, attempts=2) as synthesiser:
         traces = list(synthesiser.run(rows[: 2 if engine.identity.startswith("openvino") else 1]))
-    assert traces[0].status == "kept" or not steps
+    assert traces[0].samples or not steps
     for trace in traces:
         if trace.status == "kept":
             assert parse(trace.target).verdict == trace.verdict
             assert "P(A)" not in trace.target
         else:
-            assert (bool(trace.failed_stage), trace.training_row()) == (True, None)
+            assert (bool(trace.detail), trace.training_row()) == (True, None)
 
 
 LLAMA3_ROPE = {

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from scripted import completion, error, teacher, units
 
 from mixgrm import Example, InputError, Message, Pair, Synthesiser, Unit, read_examples
+from mixgrm.core.calls import Reply
 from mixgrm.rationale.format import parse
 from mixgrm.synthesis.given import given_samples
 from mixgrm.synthesis.merging import merge, name_key, read_groups, select
@@ -407,3 +408,38 @@ def test_any_run_is_balanced_and_keeps_each_label_with_its_response(labels, seed
     for one, label in zip(placed, labels, strict=True):
         restored = one.example.swapped() if one.swapped else one.example
         assert restored == Example(0, PAIR, label)
+
+
+class SmallModel:
+    """Solves with each of `results` in turn, and finds every other choice even."""
+
+    identity, steerable = "small", True
+
+    def __init__(self, *results):
+        self.results = list(results)
+
+    async def complete(self, request):
+        text = request.messages[-1].content
+        if request.choices:
+            return Reply("", log_odds=2.0)
+        if "step by step" in text:
+            return Reply(f"It is {self.results.pop(0)}.")
+        stated = re.search(r"It is (\d+)", text)[1] if "final answer" in text else None
+        return Reply(f'{stated}"' if stated else "Tone**: The response is kind.")
+
+    async def close(self):
+        pass
+
+
+@pytest.mark.parametrize(("results", "status"), [((7, 42), "kept"), ((7, 8, 9), "filtered")])
+def test_a_small_teacher_solves_again_rather_than_guess(results, status):
+    with Synthesiser(SmallModel(*results), style="depth") as small:
+        [trace] = small.run(rows(1, chosen="It is 42.", rejected="It is 41."))
+    assert (trace.status, trace.solutions) == (status, [f"It is {n}." for n in results])
+    assert trace.verdict == (trace.label if status == "kept" else None)
+
+
+def test_a_small_teacher_that_always_says_a_gives_no_training_text():
+    with Synthesiser(SmallModel(), style="breadth") as small:
+        [trace] = small.run(rows(1))
+    assert (trace.status, trace.training_row()) == ("filtered", None)

@@ -11,7 +11,7 @@ from statistics import median
 from mixgrm.core.calls import Request
 from mixgrm.core.decisions import Pass, Style
 from mixgrm.core.pairs import Conversation, Domain, Message, Pair, Verdict
-from mixgrm.core.rationales import Rationale, Unit, majority
+from mixgrm.core.rationales import Rationale, SubVerdict, Unit, majority
 from mixgrm.judging.answers import same_result
 from mixgrm.judging.asking import Asker, solution_of
 from mixgrm.judging.orders import probability
@@ -91,11 +91,15 @@ class SmallSteps:
             swapped = self._question(pair.swapped(), solution, principle)
             log_odds = (log_odds - await _pick(asker, swapped)) / 2
         p_a = probability(log_odds)
-        opening = f"Response {'A' if p_a > 0.5 else 'B'} meets this requirement better because"
+        side: SubVerdict = "a" if p_a > 0.5 else "b"
+        opening = f"Response {side.upper()} meets this requirement better because"
+        # In one order, position bias hides how close they are.
+        if self._both_orders and abs(p_a - 0.5) < self.margin:
+            side, opening = "mixed", "The two responses meet this requirement equally well because"
         request = Request(messages, _SENTENCE_TOKENS, prefill=opening, pattern=_SENTENCE + r"\s?")
         reply = await asker.write(request)
         judgment = opening + reply.text.rstrip() + ("..." if reply.cut_off else "")
-        return Unit(*principle, judgment, "a" if p_a > 0.5 else "b", p_a)
+        return Unit(*principle, judgment, side, p_a)
 
     def _question(self, pair: Pair, solution: str | None, principle: Principle) -> Conversation:
         stated = ": ".join(filter(None, principle))
@@ -149,6 +153,11 @@ def verdict_of(units: Sequence[Unit]) -> tuple[Verdict, float | None]:
     p_a = median(known) if known else None
     leaning: Verdict = "tie" if p_a in (None, 0.5) else "a" if p_a and p_a > 0.5 else "b"
     return majority(units) or leaning, p_a
+
+
+def matches_neither(units: Sequence[Unit]) -> bool:
+    """Whether depth found that neither response reaches the solution's result."""
+    return units[0].principle == _RESULT[0] and units[0].judgment.count(", which differs.") == 2
 
 
 def _concluded(style: Style, units: list[Unit], solution: str | None) -> Pass:

@@ -4,16 +4,17 @@ Each choice is read in both orders, or its position bias would be written into t
 Only its principles and retried solutions are sampled: elsewhere, sampling adds nothing but errors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Conversation, Domain, Pair, Verdict
-from mixgrm.core.rationales import Rationale, Unit
+from mixgrm.core.rationales import Rationale, Unit, majority
 from mixgrm.judging.asking import Asker
-from mixgrm.judging.steps import SmallSteps, verdict_of
+from mixgrm.judging.steps import SmallSteps, matches_neither, verdict_of
 from mixgrm.rationale.format import render
+from mixgrm.synthesis.targets import Guess
 from mixgrm.synthesis.teacher import StageFailed, Teacher
 from mixgrm.synthesis.traces import Sample, Stage
 
@@ -33,8 +34,9 @@ class SmallTeacher(Teacher):
                 self.sampler(number, 0), pair.conversation
             )
             units = await self.steps.compare(self._greedy, pair, None, principles)
-        verdict = await self.conclude(pair, units)
+        verdict = verdict_of(units)[0]
         if free_form:
+            verdict = await self.conclude(pair, units)
             return Sample(" ".join(map(_as_prose, units)), verdict)
         return Sample(render(Rationale(tuple(units), verdict)), verdict, tuple(units))
 
@@ -46,21 +48,35 @@ class SmallTeacher(Teacher):
         return []
 
     async def conclude(self, pair: Pair, units: Sequence[Unit]) -> Verdict:
-        verdict = verdict_of(units)[0]
-        return await super().conclude(pair, units) if verdict == "tie" else verdict
+        if verdict := majority(units):
+            return verdict
+        raise Guess("The teacher's sub-verdicts favour neither response.")
 
     async def solve(self, conversation: Conversation) -> str:
-        retries = [self.sampler(0, attempt) for attempt in range(1, self.settings.attempts)]
-        with _during("solve"):
-            for asker in [self._greedy, *retries]:
-                if solution := await self.steps.solve(asker, conversation):
-                    return solution
-            raise CallFailed("cut off", "every solution was cut off; raise --max-tokens")
+        return await anext(self._solutions(conversation))
+
+    async def depth(self, pair: Pair, candidates: Sequence[Unit]) -> Rationale:
+        """Its solution is usually wrong when no response shares its result, so it tries again."""
+        async for solution in self._solutions(pair.conversation):
+            rationale = await self.rejudge(pair, solution, candidates)
+            if not matches_neither(rationale.units):
+                return replace(rationale, verdict=await self.conclude(pair, rationale.units))
+        raise Guess("No solution of the teacher's reaches the result of either response.")
 
     async def rejudge(self, pair: Pair, solution: str, candidates: Sequence[Unit]) -> Rationale:
         with _during("depth"):
             made = await self.steps.judge(self._greedy, "depth", pair, solution)
         return Rationale(made.units, made.verdict, solution)
+
+    async def _solutions(self, conversation: Conversation) -> AsyncIterator[str]:
+        retries = [self.sampler(0, attempt) for attempt in range(1, self.settings.attempts)]
+        with _during("solve"):
+            for asker in [self._greedy, *retries]:
+                if solution := await self.steps.solve(asker, conversation):
+                    self.solutions.append(solution)
+                    yield solution
+            if not self.solutions:
+                raise CallFailed("cut off", "every solution was cut off; raise --max-tokens")
 
     @property
     def _greedy(self) -> Asker:
@@ -68,8 +84,9 @@ class SmallTeacher(Teacher):
 
 
 def _as_prose(unit: Unit) -> str:
-    better = f"is better on {unit.principle.lower()}"
-    return unit.judgment.replace("meets this requirement better", better)
+    name = unit.principle.lower()
+    said = unit.judgment.replace("meets this requirement better", f"is better on {name}")
+    return said.replace("meet this requirement equally well", f"are equal on {name}")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from mixgrm.runs.concurrency import together
 from mixgrm.synthesis.given import given_samples
 from mixgrm.synthesis.merging import merge, select
 from mixgrm.synthesis.placement import Placed, why_skipped
-from mixgrm.synthesis.targets import Malformed, plain_target, target_of
+from mixgrm.synthesis.targets import Guess, Malformed, plain_target, target_of
 from mixgrm.synthesis.teacher import StageFailed, Teacher
 from mixgrm.synthesis.traces import Merged, Sample, Trace
 
@@ -28,6 +28,9 @@ async def synthesise(placed: Placed, teacher: Teacher) -> Trace:
         await _run(placed, teacher, trace)
     except StageFailed as failure:
         trace.status, trace.failed_stage, trace.detail = "failed", failure.stage, str(failure)
+    except Guess as guess:
+        trace.status, trace.detail = "filtered", str(guess)
+    trace.solutions = teacher.solutions
     trace.malformed.sort()  # They arrive in any order, and a rerun should write the same line.
     asker = teacher.asker
     trace.calls = asker.calls
@@ -97,7 +100,6 @@ async def _finish(pair: Pair, teacher: Teacher, trace: Trace) -> None:
     if trace.style == "breadth":
         trace.merged, rationale = await breadth(teacher, pair, trace.samples)
     else:
-        trace.solution = await teacher.solve(pair.conversation)
         candidates = [unit for sample in trace.samples for unit in sample.units]
-        rationale = await teacher.rejudge(pair, trace.solution, candidates)
+        rationale = await teacher.depth(pair, candidates)
     trace.target, trace.verdict = target_of(rationale, pair), rationale.verdict

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mixgrm.core.errors import MixgrmError
 from mixgrm.core.pairs import Pair, Verdict, other_side
 from mixgrm.core.rationales import Rationale, Unit
 from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse
@@ -23,6 +24,10 @@ _VERDICT_HEADING = re.compile(r"\W{0,8}(?:final )?verdict\W{0,8}\Z", re.IGNORECA
 
 class Malformed(Exception):
     """A teacher's reply that must not be trained on. The message says what is wrong with it."""
+
+
+class Guess(MixgrmError):
+    """A well-formed rationale whose reasons do not support any verdict."""
 
 
 def checked_units(units: Sequence[Unit], verdict: Verdict | None) -> tuple[Unit, ...]:

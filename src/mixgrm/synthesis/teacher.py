@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
 from mixgrm.core.calls import Reply, Request
@@ -50,6 +50,8 @@ class Teacher:
     settings: SynthSettings
     prompts: Prompts
     malformed: list[str]
+    solutions: list[str] = field(default_factory=list, init=False)
+    """Every finished solution, including any that was then set aside."""
     needs_candidates: ClassVar[bool] = True
 
     async def route(self, conversation: Conversation) -> Domain:
@@ -137,6 +139,10 @@ class Teacher:
         )
         pattern = f"({_UNIT}){{1,{MOST_DEPTH_PRINCIPLES}}}{_FINAL}"
         return await self._ask("depth", messages, read, pattern)
+
+    async def depth(self, pair: Pair, candidates: Sequence[Unit]) -> Rationale:
+        self.solutions.append(await self.solve(pair.conversation))
+        return await self.rejudge(pair, self.solutions[-1], candidates)
 
     def sampler(self, number: int, attempt: int) -> Asker:
         """Each sample and attempt has a seed of its own, since servers may ignore or refuse `n`."""

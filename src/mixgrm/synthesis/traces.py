@@ -53,7 +53,7 @@ class Trace:
     mismatched: bool = False
     samples: list[Sample] = field(default_factory=list)
     merged: list[Merged] = field(default_factory=list)
-    solution: str | None = None
+    solutions: list[str] = field(default_factory=list)
     malformed: list[str] = field(default_factory=list)
     """The replies that were asked for again."""
     verdict: Verdict | None = None
