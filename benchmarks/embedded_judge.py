@@ -69,16 +69,18 @@ def time_transformers(model, prompts, new_tokens, batch_size):
     return time.perf_counter() - start
 
 
-def contenders(checkpoint, prompts):
-    """Leaves out a number type that a short trial shows to be emulated: it would take minutes."""
+def contenders(checkpoint, prompts, dtype):
+    """Leaves out bfloat16 if a short trial shows it to be emulated: it would take minutes."""
 
     def trial(dtype):
         model = AutoModelForCausalLM.from_pretrained(checkpoint.folder, dtype=dtype)
         time_transformers(model, [prompts[0][:32]], 2, 1)
         return time_transformers(model, [ids[:128] for ids in prompts[:4]], 16, 4), model
 
-    trials = [trial(dtype) for dtype in (torch.float32, torch.bfloat16)]
-    return [model for seconds, model in trials if seconds < 2 * min(s for s, _ in trials)]
+    if dtype:
+        return [trial(getattr(torch, dtype))[1]]
+    (fp32_seconds, fp32), (bf16_seconds, bf16) = map(trial, (torch.float32, torch.bfloat16))
+    return [fp32, bf16] if bf16_seconds < 2 * fp32_seconds else [fp32]
 
 
 def main():
@@ -87,6 +89,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=8)
     parser.add_argument("--new-tokens", type=int, default=96)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 16])
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], help="try only this one")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true", help="print one line")
@@ -98,7 +101,7 @@ def main():
     prompts = prompt_ids(chat, args.pairs, args.seed)
     tried = {
         (model, size): time_transformers(model, prompts, args.new_tokens, size)
-        for model in contenders(checkpoint, prompts)
+        for model in contenders(checkpoint, prompts, args.dtype)
         for size in args.batch_sizes
     }
     model, batch_size = min(tried, key=tried.get)

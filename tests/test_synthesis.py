@@ -215,6 +215,7 @@ FOUR = units(One="A", Two="A", Three="A", Four="A")
         ("standardise", "### 1. Principle of Tone: kind.\nJudgment: Fine.", "standardise"),
         ("standardise", units(**{"<name>": "MIXED"}), "standardise"),
         ("standardise", units(Tone="A>>, <<B>> or <<MIXED"), "standardise"),
+        ("standardise", units(Tone="MIXED").replace(" has more tone", ""), "standardise"),
         ("merge", "Sure!", "merge"),
         ("conclude", "Hard to say.", "conclude"),
         ("solve", "<think>Hm", "solve"),

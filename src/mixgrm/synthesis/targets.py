@@ -14,6 +14,7 @@ from mixgrm.rationale.verdicts import find_verdict
 MOST_DEPTH_PRINCIPLES = 3
 
 _WORD = re.compile(r"\w")
+_BARE_CHOICE = re.compile(r"\b(?:response|[ab]|mixed|yes|no)\b", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"^<name>|<what it asks|<how Response A")
 # The student is shown no reference: the solution will be its own.
 _REFERENCE = re.compile(
@@ -34,7 +35,11 @@ def checked_units(units: Sequence[Unit], verdict: Verdict | None) -> tuple[Unit,
     if not units:
         raise Malformed("it has no principles")
     for unit in units:
-        if not (_WORD.search(unit.principle) and _WORD.search(unit.judgment) and unit.sub_verdict):
+        if not (
+            _WORD.search(unit.principle)
+            and _WORD.search(_BARE_CHOICE.sub("", unit.judgment))
+            and unit.sub_verdict
+        ):
             raise Malformed(f"the principle {unit.principle!r} has no judgment or sub-verdict")
         if _PLACEHOLDER.search(f"{unit.principle} {unit.standard} {unit.judgment}"):
             raise Malformed("it repeats the form without filling it in")
