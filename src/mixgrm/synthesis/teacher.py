@@ -30,7 +30,8 @@ Result = TypeVar("Result")
 
 _UNIT = (
     r"### [1-9]\. Principle of [A-Z][A-Za-z \-]+: [^\n<]+\n"
-    r"Judgment: [^\n<]+\nSub-Verdict: <<(A|B|MIXED)>>\n\n"
+    # Made to start a sentence, since a small model would stop at a bare letter.
+    r"Judgment: (Response [AB]|Both responses) [a-z][^\n<]+\nSub-Verdict: <<(A|B|MIXED)>>\n\n"
 )
 _FINAL = r"Final Verdict: \[\[[AB]\]\]"
 _SEEDS_PER_SAMPLE = 100
