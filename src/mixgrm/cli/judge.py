@@ -43,12 +43,11 @@ def judge(
     from mixgrm.data.sources import open_source
     from mixgrm.judging.judge import Judge
     from mixgrm.judging.records import RECORD_FORMAT
+    from mixgrm.judging.settings import JudgeSettings
 
     with reporting_errors(), open_source(source, file_format, config, split) as opened:
         listed = options.file_text(principles).splitlines() if principles else []
-        settings = options.model_settings(context) | {
-            "style": style,
-            "orders": orders,
+        settings = options.settings_from(context, JudgeSettings.model_fields) | {
             "principles": [text.strip() for text in [*(principle or []), *listed] if text.strip()],
             "template": options.file_text(template) if template else None,
         }

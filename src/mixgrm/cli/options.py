@@ -1,6 +1,7 @@
 """Options that every command which calls a model or reads rows shares."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -101,11 +102,9 @@ Overwrite = Annotated[bool, option("Output", "Replace the file, whatever it hold
 Show = Annotated[bool, option("Output", "Print each pair and its rationale too.", "--show")]
 
 
-def model_settings(context: Context) -> dict[str, Any]:
-    """The values of the options that say how to call the model."""
-    from mixgrm.judging.settings import ModelSettings
-
-    values = {name: context.params[name] for name in ModelSettings.model_fields}
+def settings_from(context: Context, names: Iterable[str]) -> dict[str, Any]:
+    """The values of the options that are named as the settings are."""
+    values = {name: context.params[name] for name in names}
     return values | {"extra_body": _json_object(values["extra_body"], "--extra-body")}
 
 

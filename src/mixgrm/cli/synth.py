@@ -83,8 +83,7 @@ def synth(
     from mixgrm.synthesis.synthesiser import Synthesiser
 
     with reporting_errors(), open_source(source, file_format, config, split) as opened:
-        settings = {name: context.params[name] for name in SynthSettings.model_fields}
-        settings |= options.model_settings(context)
+        settings = options.settings_from(context, SynthSettings.model_fields)
         schema = schema_of(columns, labels, rationales=rationales)
         given = Input(opened, schema, limit, skip_bad_rows=skip_bad_rows)
         if dry_run:

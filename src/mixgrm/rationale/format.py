@@ -6,7 +6,14 @@ from itertools import zip_longest
 
 from mixgrm.core.rationales import Rationale, SubVerdict, Unit
 from mixgrm.rationale.quoting import answer_start
-from mixgrm.rationale.syntax import HEADING, JUDGMENT, SOLUTION_CLOSE, SOLUTION_OPEN, SUB_VERDICT
+from mixgrm.rationale.syntax import (
+    HEADING,
+    JUDGMENT,
+    SOLUTION_CLOSE,
+    SOLUTION_OPEN,
+    SUB_VERDICT,
+    principle_headings,
+)
 from mixgrm.rationale.verdicts import find_verdict
 
 _FINAL_LINE = re.compile(r"^[#* ]{0,8}final verdict", re.IGNORECASE | re.MULTILINE)
@@ -34,9 +41,8 @@ def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
     solution, closed, after = rest.partition(SOLUTION_CLOSE)
     # The solution is taken out first, because it may have headings of its own.
     text = before + after if closed else answer
-    headings = list(HEADING.finditer(text))
     # Beside headings that say "Principle", other numbered ones are parts of a judgment.
-    headings = [found for found in headings if "principle" in found[0].lower()] or headings
+    headings = principle_headings(text) or list(HEADING.finditer(text))
     units = (
         _parse_unit(heading, text[heading.end() : following.start() if following else None])
         for heading, following in zip_longest(headings, headings[1:])

@@ -24,3 +24,8 @@ SOLUTION = re.compile(
     rf"|^{SOLUTION_OPEN}.*?(?:(?=^\W{{0,6}}Judgment)|\Z)",
     re.DOTALL | re.MULTILINE,
 )
+
+
+def principle_headings(text: str) -> list[re.Match[str]]:
+    """The headings that say "Principle", as against those that are only numbered."""
+    return [found for found in HEADING.finditer(text) if "principle" in found[0].lower()]

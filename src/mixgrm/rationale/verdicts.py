@@ -11,7 +11,7 @@ from enum import IntEnum
 from mixgrm.core.pairs import Verdict
 from mixgrm.rationale.markers import Marker, markers_in
 from mixgrm.rationale.quoting import THINKING_CLOSE, answer_start, hide, hide_quotes
-from mixgrm.rationale.syntax import HEADING, SOLUTION, SUB_VERDICT
+from mixgrm.rationale.syntax import SOLUTION, SUB_VERDICT, principle_headings
 
 _LABEL = re.compile(
     r"(?P<final>\b(?:final|overall)[ _])?"
@@ -121,7 +121,7 @@ def _said_in(text: str) -> Iterator[_Said]:
 
 def _units_end(text: str) -> int:
     """Before this offset, only a marker labelled as final can be more than a sub-verdict."""
-    headings = (found.end() for found in HEADING.finditer(text) if "principle" in found[0].lower())
+    headings = (found.end() for found in principle_headings(text))
     sub_verdict = max((found.end() for found in _SUB_VERDICT_LINE.finditer(text)), default=0)
     return len(text) if max(headings, default=0) > sub_verdict else sub_verdict
 

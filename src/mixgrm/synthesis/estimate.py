@@ -11,11 +11,9 @@ from mixgrm.core.pairs import Example
 from mixgrm.core.rationales import Shape
 from mixgrm.data.examples import BadRow
 from mixgrm.prompts.rendering import Prompts
-from mixgrm.synthesis.given import given_samples
-from mixgrm.synthesis.placement import Placed, place, why_skipped
+from mixgrm.synthesis.placement import Placed, why_skipped
 from mixgrm.synthesis.settings import SynthSettings
-from mixgrm.synthesis.stages import shape_for
-from mixgrm.synthesis.synthesiser import as_shown
+from mixgrm.synthesis.stages import prepared, samples_for, shape_for
 
 _CHARACTERS_PER_TOKEN = 4
 _RATIONALE, _SOLUTION, _PRINCIPLES, _SENTENCE, _WORD = 400, 400, 100, 40, 5
@@ -36,7 +34,7 @@ def estimate(
     items: Iterable[Example | BadRow], settings: SynthSettings, in_steps: bool
 ) -> Estimate:
     total, prompts = Estimate(), Prompts()
-    for placed in place(map(as_shown, items), settings.seed, settings.mismatch):
+    for placed in prepared(items, settings):
         if isinstance(placed, Placed) and not why_skipped(placed.example):
             total.examples += 1
             for chance, (tokens_in, tokens_out) in _Plan(placed, settings, prompts).calls(in_steps):
@@ -59,20 +57,20 @@ class _Plan:
             domains = ["preference", "correctness"]
             yield 1, (self._size("step_route" if in_steps else "route"), _WORD)
         for domain in domains:
-            shape = shape_for(self.settings.style, domain, self.placed.mismatched)
+            shape = shape_for(self.settings, domain, self.placed.mismatched)
             for call in self._in_steps(shape) if in_steps else self._whole(shape):
                 yield 1 / len(domains), call
 
     def _whole(self, shape: Shape) -> Iterator[_Call]:
         literal, stop_after = self.settings.literal, self.settings.stop_after
-        count = self.settings.samples if shape == "breadth" else 1
-        given = len(list(given_samples(self.placed.example))[:count])
+        given, missing = samples_for(self.placed.example, self.settings, shape)
+        count = len(given) + missing
         name = "plain" if literal or shape == "plain" else "breadth"
-        yield from [(self._size(name), _RATIONALE)] * (count - given)
+        yield from [(self._size(name), _RATIONALE)] * missing
         if shape == "plain" or stop_after == "sample":
             return
         standardise = self._size("synth_standardise", rationale="") + _RATIONALE, _RATIONALE
-        yield from [standardise] * (count if literal else given)
+        yield from [standardise] * (count if literal else len(given))
         if shape == "depth" and not stop_after:
             yield self._size("solve"), _SOLUTION
             yield self._size("synth_depth", listed="") + _SOLUTION + _PRINCIPLES, _RATIONALE

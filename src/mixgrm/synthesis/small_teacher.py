@@ -4,8 +4,7 @@ Each choice is read in both orders, or its position bias would be written into t
 Only its principles and retried solutions are sampled: elsewhere, sampling adds nothing but errors.
 """
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 
 from mixgrm.core.errors import CallFailed
@@ -15,8 +14,8 @@ from mixgrm.judging.asking import Asker
 from mixgrm.judging.steps import SmallSteps, matches_neither, verdict_of
 from mixgrm.rationale.format import render
 from mixgrm.synthesis.targets import Guess
-from mixgrm.synthesis.teacher import StageFailed, Teacher
-from mixgrm.synthesis.traces import Sample, Stage
+from mixgrm.synthesis.teacher import Teacher, during
+from mixgrm.synthesis.traces import Sample
 
 
 @dataclass
@@ -25,11 +24,11 @@ class SmallTeacher(Teacher):
     needs_candidates = False
 
     async def route(self, conversation: Conversation) -> Domain:
-        with _during("route"):
+        with during("route"):
             return await self.steps.route(self._greedy, conversation)
 
     async def sample(self, pair: Pair, number: int, *, free_form: bool) -> Sample:
-        with _during("sample"):
+        with during("sample"):
             principles = await self.steps.list_principles(
                 self.sampler(number, 0), pair.conversation
             )
@@ -64,13 +63,13 @@ class SmallTeacher(Teacher):
         raise Guess("No solution of the teacher's reaches the result of either response.")
 
     async def rejudge(self, pair: Pair, solution: str, candidates: Sequence[Unit]) -> Rationale:
-        with _during("depth"):
+        with during("depth"):
             made = await self.steps.judge(self._greedy, "depth", pair, solution)
         return Rationale(made.units, made.verdict, solution)
 
     async def _solutions(self, conversation: Conversation) -> AsyncIterator[str]:
         retries = [self.sampler(0, attempt) for attempt in range(1, self.settings.attempts)]
-        with _during("solve"):
+        with during("solve"):
             for asker in [self._greedy, *retries]:
                 if solution := await self.steps.solve(asker, conversation):
                     self.solutions.append(solution)
@@ -87,11 +86,3 @@ def _as_prose(unit: Unit) -> str:
     name = unit.principle.lower()
     said = unit.judgment.replace("meets this requirement better", f"is better on {name}")
     return said.replace("meet this requirement equally well", f"are equal on {name}")
-
-
-@contextmanager
-def _during(stage: Stage) -> Iterator[None]:
-    try:
-        yield
-    except CallFailed as failure:
-        raise StageFailed(stage, failure) from None

@@ -1,14 +1,19 @@
 """Takes one example through the stages, and notes each one's result in its trace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
 from mixgrm.core.errors import CallFailed
 from mixgrm.core.pairs import Example, Pair
 from mixgrm.core.rationales import Rationale, Shape
+from mixgrm.data.examples import BadRow
+from mixgrm.judging.styles import as_judged
 from mixgrm.runs.concurrency import together
 from mixgrm.synthesis.given import given_samples
 from mixgrm.synthesis.merging import merge, select
-from mixgrm.synthesis.placement import Placed, why_skipped
+from mixgrm.synthesis.placement import Placed, place, why_skipped
+from mixgrm.synthesis.settings import SynthSettings
 from mixgrm.synthesis.targets import Guess, Malformed, plain_target, target_of
 from mixgrm.synthesis.teacher import StageFailed, Teacher
 from mixgrm.synthesis.traces import Merged, Sample, Trace
@@ -38,10 +43,30 @@ async def synthesise(placed: Placed, teacher: Teacher) -> Trace:
     return trace
 
 
-def shape_for(style: str, example_domain: str | None, mismatched: bool) -> Shape:
-    if style == "mix":
-        return "depth" if (example_domain == "correctness") != mismatched else "breadth"
-    return "plain" if style == "plain" else "depth" if style == "depth" else "breadth"
+def prepared(
+    items: Iterable[Example | BadRow], settings: SynthSettings
+) -> Iterator[Placed | BadRow]:
+    """Each example as the teacher and the student will see it."""
+    shown = (
+        item if isinstance(item, BadRow) else replace(item, pair=as_judged(item.pair))
+        for item in items
+    )
+    return place(shown, settings.seed, settings.mismatch)
+
+
+def shape_for(settings: SynthSettings, domain: str | None, mismatched: bool) -> Shape:
+    if settings.style != "mix":
+        return settings.style
+    return "depth" if (domain == "correctness") != mismatched else "breadth"
+
+
+def samples_for(
+    example: Example, settings: SynthSettings, shape: Shape | None
+) -> tuple[list[Sample], int]:
+    """The row's own rationales that will be used, and how many more the teacher must write."""
+    count = settings.samples if shape == "breadth" else 1
+    given = list(islice(given_samples(example), count))
+    return given, count - len(given)
 
 
 async def breadth(
@@ -57,7 +82,7 @@ async def _run(placed: Placed, teacher: Teacher, trace: Trace) -> None:
     settings, pair = teacher.settings, placed.example.pair
     if settings.style == "mix" and trace.domain is None:
         trace.domain, trace.domain_from = await teacher.route(pair.conversation), "router"
-    trace.style = shape_for(settings.style, trace.domain, placed.mismatched)
+    trace.style = shape_for(settings, trace.domain, placed.mismatched)
     trace.mismatched = placed.mismatched
     await _sample(placed.example, teacher, trace)
     if settings.stop_after:
@@ -76,13 +101,12 @@ async def _run(placed: Placed, teacher: Teacher, trace: Trace) -> None:
 
 async def _sample(example: Example, teacher: Teacher, trace: Trace) -> None:
     settings = teacher.settings
-    count = settings.samples if trace.style == "breadth" else 1
-    given = list(given_samples(example))[:count]
     # Depth takes only candidate principles from its sample, and a small teacher has its own.
     if trace.style == "depth" and not (teacher.needs_candidates or settings.stop_after):
         return
     free_form = settings.literal or trace.style == "plain"
-    numbers = range(count - len(given))
+    given, missing = samples_for(example, settings, trace.style)
+    numbers = range(missing)
     sampled = await together(teacher.sample(example.pair, n, free_form=free_form) for n in numbers)
     trace.samples = given + sampled
     if trace.style != "plain" and settings.stop_after != "sample":

@@ -1,7 +1,6 @@
 """The Python API for synthesis: the whole pipeline, or one stage at a time."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from mixgrm.core.errors import InputError
@@ -10,11 +9,10 @@ from mixgrm.core.rationales import Rationale
 from mixgrm.data.examples import BadRow, Schema, examples_of
 from mixgrm.judging.client import Model, ModelClient, is_steerable
 from mixgrm.judging.steps import SmallSteps
-from mixgrm.judging.styles import as_judged
 from mixgrm.prompts.rendering import Prompts
 from mixgrm.rationale.format import parse
 from mixgrm.synthesis import stages
-from mixgrm.synthesis.placement import Placed, place
+from mixgrm.synthesis.placement import Placed
 from mixgrm.synthesis.settings import SynthSettings
 from mixgrm.synthesis.small_teacher import SmallTeacher
 from mixgrm.synthesis.teacher import Teacher
@@ -41,8 +39,7 @@ class Synthesiser(ModelClient):
         With `rationales`, those that rows hold are used before any is sampled.
         """
         items = examples_of(rows, Schema(rationales=rationales))
-        placed = place(map(as_shown, items), self.settings.seed, self.settings.mismatch)
-        return self._map(self._trace, placed)
+        return self._map(self._trace, stages.prepared(items, self.settings))
 
     def sample(self, pair: Pair, number: int = 0) -> Sample:
         """A free-form rationale. Each `number` gives an independent one."""
@@ -67,8 +64,8 @@ class Synthesiser(ModelClient):
 
     def _teacher(self) -> Teacher:
         if self._steps:
-            return SmallTeacher(self._asker(), self.settings, self._prompts, [], self._steps)
-        return Teacher(self._asker(), self.settings, self._prompts, [])
+            return SmallTeacher(self._asker(), self.settings, self._prompts, self._steps)
+        return Teacher(self._asker(), self.settings, self._prompts)
 
     async def _trace(self, item: Placed | BadRow) -> Trace:
         if isinstance(item, BadRow):
@@ -82,7 +79,3 @@ def teaches_in_steps(settings: SynthSettings, steerable: bool) -> bool:
     if settings.steps and (settings.literal or not steerable):
         raise InputError("Steps need a model in this process, and are not the literal method.")
     return steerable and not settings.literal and settings.steps is not False
-
-
-def as_shown(item: Example | BadRow) -> Example | BadRow:
-    return item if isinstance(item, BadRow) else replace(item, pair=as_judged(item.pair))

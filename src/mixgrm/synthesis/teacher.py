@@ -1,7 +1,7 @@
 """The teacher's calls: each asks for one thing, checks it, and asks again if it is malformed."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
@@ -43,6 +43,14 @@ class StageFailed(CallFailed):
         self.stage: Stage = stage
 
 
+@contextmanager
+def during(stage: Stage) -> Iterator[None]:
+    try:
+        yield
+    except CallFailed as failure:
+        raise StageFailed(stage, failure) from None
+
+
 @dataclass
 class Teacher:
     """One for each example. It is only ever given a `Pair`, so it cannot see a label."""
@@ -50,7 +58,7 @@ class Teacher:
     asker: Asker
     settings: SynthSettings
     prompts: Prompts
-    malformed: list[str]
+    malformed: list[str] = field(default_factory=list, init=False)
     solutions: list[str] = field(default_factory=list, init=False)
     """Every finished solution, including any that was then set aside."""
     needs_candidates: ClassVar[bool] = True
@@ -79,15 +87,12 @@ class Teacher:
         return await self._ask("sample", messages, read, pattern, number)
 
     async def standardise(self, sample: Sample) -> Sample:
-        if not self.settings.literal:
-            with suppress(Malformed):
-                return replace(
-                    sample, units=checked_units(parse(sample.text).units, sample.verdict)
-                )
-
         def read(text: str) -> Sample:
             return replace(sample, units=checked_units(parse(text).units, sample.verdict))
 
+        if not self.settings.literal:
+            with suppress(Malformed):
+                return read(sample.text)
         messages = self.prompts.about_prompt("synth_standardise", (), rationale=sample.text)
         return await self._ask("standardise", messages, read, f"({_UNIT}){{1,5}}")
 
@@ -179,11 +184,10 @@ class Teacher:
             # Malformed replies are cached, or a rerun would pay for each again on its way to the
             # good one. The last is not, so that a rerun has a new try at a row that failed.
             usable = well_formed if attempt == attempts - 1 else any_reply
-            try:
+            with during(stage):
                 reply = await self.sampler(number, attempt).write(request, usable)
+            try:
                 return parsed(reply)
-            except CallFailed as failure:
-                raise StageFailed(stage, failure) from None
             except Malformed as error:
                 self.malformed.append(reply.text)
                 problem = f"no usable reply in {attempts} attempts; of the last, {error}"
