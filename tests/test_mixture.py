@@ -1,11 +1,12 @@
 """Drawing a mixture, from small files in the shapes of the paper's sources."""
 
+import gzip
 import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from conftest import write_rows
+from conftest import pair_rows, write_rows
 from typer.testing import CliRunner
 
 from mixgrm import InputError, draw_mixture, read_examples
@@ -142,3 +143,14 @@ def test_an_existing_mixture_or_an_unknown_source_is_refused():
     assert mixture("--source", write_rows([own("One")])).exit_code == 0
     assert mixture("--source", "pairs.jsonl").exit_code == 2
     assert mixture("--source", "pairs.jsonl", "--overwrite").exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["bench.csv", "bench.ndjson", "bench.json.gz"])
+def test_a_benchmark_is_excluded_in_any_format(name):
+    asked = [{"role": "user", "content": "Task 1."}]
+    cell = json.dumps(asked).replace('"', '""')
+    text = f'Prompt,topic\n"{cell}",x\n' if "csv" in name else json.dumps({"prompt": asked})
+    Path("bench").mkdir()
+    Path("bench", name).write_bytes((gzip.compress if "gz" in name else bytes)(text.encode()))
+    drawn = draw_mixture({write_rows(pair_rows(3)): None}, exclude=["bench"])
+    assert len(drawn.sft + drawn.rl) == 2

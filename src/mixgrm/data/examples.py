@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from mixgrm.core.errors import InputError
-from mixgrm.core.pairs import Example, Pair
+from mixgrm.core.pairs import Conversation, Example, Pair
 from mixgrm.data.given_rationales import rationales_in
 from mixgrm.data.labels import Labels, domain_of, label_of
-from mixgrm.data.layouts import OWN, layout_of
+from mixgrm.data.layouts import OWN, layout_of, prompt_in
 from mixgrm.data.messages import from_cell, pair_of, text_of
 from mixgrm.data.rows import Row
 
@@ -18,7 +19,15 @@ COLUMNS = (
     *("id", "system", "prompt", "response_a", "response_b", "chosen", "rejected"),
     *("label", "domain", "reference", "rationale"),
 )
-_CONVERSATIONS = ("prompt", "context", "chosen", "rejected", "conversation_a", "conversation_b")
+_CONVERSATIONS = (
+    "prompt",
+    "completion",
+    "context",
+    "chosen",
+    "rejected",
+    "conversation_a",
+    "conversation_b",
+)
 _IDS = ("id", "pair_id", "pair_uid", "bon_uid", "question_id", "prompt_id")
 
 
@@ -78,12 +87,7 @@ def examples_in(
     fields: Any, number: int, schema: Schema, *, tabular: bool = False
 ) -> list[Example]:
     """`number` is the row's id if it has none of its own."""
-    if not isinstance(fields, Mapping):
-        hint = "; for a JSON array, add --format json" if isinstance(fields, list) else ""
-        raise InputError(f"expected an object with named fields{hint}")
-    row = _renamed({_plain(name): value for name, value in fields.items()}, schema.columns)
-    if tabular:
-        row |= {name: from_cell(row[name], name) for name in _CONVERSATIONS if name in row}
+    row = named_fields(fields, schema, tabular=tabular)
     layout = layout_of(row)
     try:
         found = list(layout.read(row))
@@ -110,6 +114,28 @@ def examples_in(
         )
         for index, (prompt, first, second, label) in enumerate(found, start=1)
     ]
+
+
+def named_fields(fields: Any, schema: Schema, *, tabular: bool) -> dict[str, Any]:
+    """A row under our names for its columns."""
+    if not isinstance(fields, Mapping):
+        hint = "; for a JSON array, add --format json" if isinstance(fields, list) else ""
+        raise InputError(f"expected an object with named fields{hint}")
+    row = _renamed({_plain(name): value for name, value in fields.items()}, schema.columns)
+    if tabular:
+        row |= {name: from_cell(row[name], name) for name in _CONVERSATIONS if name in row}
+    return row
+
+
+def prompt_of(row: Row) -> Conversation:
+    """Even a row that gives no pair has a prompt."""
+    with suppress(InputError):
+        if prompt := prompt_in(named_fields(row.fields, Schema(), tabular=row.tabular)):
+            return prompt
+    item = next(examples_from([row], Schema()), BadRow(0, f"{row.place}: it has no prompt"))
+    if isinstance(item, BadRow):
+        raise InputError(item.message)
+    return item.pair.conversation
 
 
 def row_of(pair: Pair) -> dict[str, Any]:

@@ -36,9 +36,21 @@ class Row:
     tabular: bool = False
 
 
+def data_files(path: Path) -> list[Path]:
+    """The file itself, or those under a folder that are in a known format and not hidden."""
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if _suffix(file) in _SUFFIXES and file.is_file())
+    shown = (file for file in found if "/." not in f"/{file.relative_to(path).as_posix()}")
+    return sorted(shown)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def format_of(path: Path) -> Format:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in _SUFFIXES:
+    if (suffix := _suffix(path)) not in _SUFFIXES:
         raise InputError(
             f"{path}: cannot tell the format from the name. Add --format with one of "
             "jsonl, json, csv, tsv or parquet."

@@ -2,19 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Example
-from mixgrm.data.examples import BadRow, Schema, examples_from
-from mixgrm.data.layouts import prompt_in
-from mixgrm.data.rows import Row, hub_rows
+from mixgrm.data.examples import BadRow, Schema, examples_from, prompt_of
+from mixgrm.data.rows import Row, data_files, hub_rows
 from mixgrm.data.sources import HUB_PREFIX, open_source
 from mixgrm.mixture.catalogue import BENCHMARKS, SOURCES, HubSet
-
-_DATA_FILES = ("*.json", "*.jsonl", "*.jsonl.gz", "*.parquet", "*.csv", "*.tsv")
 
 
 def digest(*texts: str) -> bytes:
@@ -43,21 +39,10 @@ def benchmark_prompts(name: str) -> set[bytes]:
     rows = (row for home in homes for row in _from_hub(home)) if homes else _rows(name)
     keys = set()
     for row in rows:
-        keys.add(prompt_key(_prompt_of(row)))
+        keys.add(prompt_key(prompt_of(row)))
     if not keys:
         raise InputError(f"{name} holds no prompts to exclude.")
     return keys
-
-
-def _prompt_of(row: Row) -> Conversation:
-    """Even a row that gives no pair has a prompt, and training must not see it."""
-    with suppress(InputError, AttributeError):
-        if prompt := prompt_in({name.lower(): value for name, value in row.fields.items()}):
-            return prompt
-    item = next(examples_from([row], Schema()), BadRow(0, f"{row.place}: it has no prompt"))
-    if isinstance(item, BadRow):
-        raise InputError(item.message)
-    return item.pair.conversation
 
 
 def _from_hub(home: HubSet, *, gated: bool = False) -> Iterator[Row]:
@@ -80,7 +65,6 @@ def _rows(name: str) -> Iterator[Row]:
         raise InputError(
             f"{name} is not a file, a folder, {HUB_PREFIX}OWNER/NAME, or one of: {known}."
         )
-    files = sorted(file for pattern in _DATA_FILES for file in path.rglob(pattern))
-    for file in files if path.is_dir() else [path]:
+    for file in data_files(path):
         with open_source(str(file)) as source:
             yield from source.rows()
