@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from hypothesis import settings
 from scripted import ScriptedServer
 from typer.testing import CliRunner
 
+import mixgrm
 from mixgrm import Judge
 from mixgrm.cli.app import app
 
@@ -56,6 +58,38 @@ def public_data():
     return folder
 
 
+@pytest.fixture
+def peers():
+    """Other projects' packages, as files to read."""
+    if not (ROOT / ".venv/peers").is_dir():
+        pytest.skip("the peers' sources are absent; scripts/test fetches them")
+    return ROOT / ".venv/peers"
+
+
+@pytest.fixture(scope="session")
+def base_model(tmp_path_factory):
+    import tiny
+
+    return tiny.save_base_model(tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="session")
+def sft(base_model, tmp_path_factory):
+    """A tiny judge, from a teacher who is often wrong: GRPO has something left to improve."""
+    import tiny
+
+    return mixgrm.train_sft(
+        tiny.demonstrations(1200, wrong=0.25),
+        base_model,
+        tmp_path_factory.mktemp("sft"),
+        held_out=tiny.labelled_pairs(30, seed=5),
+        batch_size=16,
+        learning_rate=3e-3,
+        eval_every=100,
+        **tiny.QUICK,
+    )
+
+
 @dataclass
 class Run:
     status: int
@@ -70,11 +104,14 @@ class Run:
 @pytest.fixture
 def cli(server):
     def run(*args, stdin=None, command="judge"):
-        arguments = [command, "--model", "m", "--base-url", server.url, *map(str, args)]
-        result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
-        return Run(result.exit_code, result.stdout, result.stderr)
+        return invoke(command, "--model", "m", "--base-url", server.url, *args, stdin=stdin)
 
     return run
+
+
+def invoke(*args, stdin=None):
+    result = CliRunner().invoke(app, list(map(str, args)), input=stdin, catch_exceptions=False)
+    return Run(result.exit_code, result.stdout, result.stderr)
 
 
 def run_process(*command, **options):
@@ -103,3 +140,8 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import socket
 import subprocess
 import time
 import urllib.request
@@ -11,7 +10,7 @@ from contextlib import suppress
 
 import gguf
 import pytest
-from conftest import SMALL_MODEL
+from conftest import SMALL_MODEL, free_port
 from safetensors.torch import load_file
 
 from mixgrm import EngineError, Judge
@@ -66,8 +65,7 @@ def url(tmp_path_factory):
         pytest.skip("llama-server is not on PATH")
     model = tmp_path_factory.mktemp("llama") / "model.gguf"
     write_gguf(find_checkpoint(SMALL_MODEL), model)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = ["llama-server", "-m", model, "--port", str(port), "--api-key", KEY]
     with subprocess.Popen(
         [*command, "-c", "2048", "-np", "2"], stderr=subprocess.DEVNULL

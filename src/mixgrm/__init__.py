@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from mixgrm.judging.judge import Judge
     from mixgrm.mixture.drawing import draw_mixture
     from mixgrm.synthesis.synthesiser import Synthesiser
+    from mixgrm.training.grpo import train_grpo
+    from mixgrm.training.sft import train_sft
+    from mixgrm.training.verl import export_verl
 
 __all__ = [
     "Decision",
@@ -28,7 +31,10 @@ __all__ = [
     "Synthesiser",
     "Unit",
     "draw_mixture",
+    "export_verl",
     "read_examples",
+    "train_grpo",
+    "train_sft",
 ]
 
 turn_off_telemetry()
@@ -39,6 +45,9 @@ _LAZY = {
     "draw_mixture": "mixgrm.mixture.drawing",
     "Judge": "mixgrm.judging.judge",
     "read_examples": "mixgrm.data.sources",
+    "export_verl": "mixgrm.training.verl",
+    "train_grpo": "mixgrm.training.grpo",
+    "train_sft": "mixgrm.training.sft",
 }
 
 

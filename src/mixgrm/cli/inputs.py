@@ -2,21 +2,33 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+
+from typer import Context
 
 from mixgrm.cli.options import assignments
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
 from mixgrm.data.examples import BadRow, Schema, examples_from
-from mixgrm.data.sources import Source
+from mixgrm.data.sources import Source, open_source
 from mixgrm.runs.results import Results
 
+INPUT_OPTIONS = (
+    *("source", "file_format", "columns", "labels", "config", "split", "limit", "skip_bad_rows"),
+)
 _BAD_ROWS_SHOWN = 10
 
 
-def schema_of(columns: str | None, labels: str | None, *, rationales: bool = False) -> Schema:
-    return Schema(assignments(columns, "--columns"), assignments(labels, "--labels"), rationales)
+@contextmanager
+def open_input(context: Context) -> Iterator["Input"]:
+    """The pairs that the command's input options name."""
+    get = context.params.get
+    columns, labels = (assignments(get(name), f"--{name}") for name in ("columns", "labels"))
+    schema = Schema(columns, labels, bool(get("rationales")))
+    with open_source(str(get("source")), get("file_format"), get("config"), get("split")) as source:
+        yield Input(source, schema, get("limit"), skip_bad_rows=bool(get("skip_bad_rows")))
 
 
 class Input:

@@ -38,20 +38,18 @@ def judge(
     """Judge pairs of responses, and write one JSON line for each."""
     # Imported here, so that --help is quick.
     from mixgrm.cli.display import reporting_errors
-    from mixgrm.cli.inputs import Input, schema_of
+    from mixgrm.cli.inputs import open_input
     from mixgrm.cli.judge_run import run_judge
-    from mixgrm.data.sources import open_source
     from mixgrm.judging.judge import Judge
     from mixgrm.judging.records import RECORD_FORMAT
     from mixgrm.judging.settings import JudgeSettings
 
-    with reporting_errors(), open_source(source, file_format, config, split) as opened:
+    with reporting_errors(), open_input(context) as given:
         listed = options.file_text(principles).splitlines() if principles else []
         settings = options.settings_from(context, JudgeSettings.model_fields) | {
             "principles": [text.strip() for text in [*(principle or []), *listed] if text.strip()],
             "template": options.file_text(template) if template else None,
         }
-        given = Input(opened, schema_of(columns, labels), limit, skip_bad_rows=skip_bad_rows)
         results = given.results(output, RECORD_FORMAT, overwrite=overwrite)
         with Judge(model, **settings) as the_judge, results.open() as write:
             succeeded = run_judge(the_judge, model, given, write, show=show)

@@ -53,7 +53,8 @@ CacheDir = Annotated[
 Cache = Annotated[bool, option("Model", "Keep replies, and reuse those of earlier runs.")]
 
 JudgingStyle = Annotated[
-    Style | None, option("Judging", "By default auto on a server, and routed in this process.")
+    Style | None,
+    option("Judging", "By default auto; routed for an untrained model in this process."),
 ]
 Orders = Annotated[Literal["both", "one"], option("Judging", "Show each pair both ways, or once.")]
 Steps = Annotated[

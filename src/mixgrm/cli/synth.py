@@ -76,16 +76,13 @@ def synth(
 ) -> None:
     """Have a teacher model write breadth and depth rationales, as data for SFT."""
     from mixgrm.cli.display import reporting_errors
-    from mixgrm.cli.inputs import Input, schema_of
+    from mixgrm.cli.inputs import open_input
     from mixgrm.cli.synth_run import open_outputs, run_synth, show_estimate
-    from mixgrm.data.sources import open_source
     from mixgrm.synthesis.settings import SynthSettings
     from mixgrm.synthesis.synthesiser import Synthesiser
 
-    with reporting_errors(), open_source(source, file_format, config, split) as opened:
+    with reporting_errors(), open_input(context) as given:
         settings = options.settings_from(context, SynthSettings.model_fields)
-        schema = schema_of(columns, labels, rationales=rationales)
-        given = Input(opened, schema, limit, skip_bad_rows=skip_bad_rows)
         if dry_run:
             show_estimate(given, SynthSettings.checked(**settings))
             return

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from mixgrm.core.pairs import Verdict, other_side
+from mixgrm.core.pairs import Domain, Verdict, other_side
 
 SubVerdict = Literal["a", "b", "mixed"]
 Shape = Literal["breadth", "depth", "plain"]
@@ -29,6 +29,14 @@ class Rationale:
     units: tuple[Unit, ...]
     verdict: Verdict | None
     solution: str | None = None
+
+    @property
+    def shape(self) -> Shape:
+        """Depth holds a solution; breadth holds several principles and no solution."""
+        return "depth" if self.solution else "breadth" if len(self.units) > 1 else "plain"
+
+
+FITTING_SHAPE: dict[Domain, Shape] = {"preference": "breadth", "correctness": "depth"}
 
 
 def majority(units: Sequence[Unit]) -> Literal["a", "b"] | None:

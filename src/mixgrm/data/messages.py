@@ -33,6 +33,10 @@ def conversation_of(value: Any) -> Conversation:
     return _messages(value, "the prompt", "user")
 
 
+def response_of(value: Any, what: str) -> str:
+    return _split_response(value, what)[1]
+
+
 def carries_prompt(response: Any) -> bool:
     """Whether a response is in a form that marks where the prompt in it ends."""
     return not isinstance(response, str) or _is_transcript(response)

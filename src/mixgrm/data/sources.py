@@ -4,20 +4,24 @@ import hashlib
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any, cast
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
-from mixgrm.data.examples import BadRow, Schema, examples_from
+from mixgrm.data.examples import BadRow, Schema, examples_from, examples_of
 from mixgrm.data.labels import Labels
 from mixgrm.data.rows import Format, Row, format_of, hub_rows, read_rows
 
 HUB_PREFIX = "hf:"
+
+Rows = str | PathLike[str] | Iterable[Any]
+"""A file, `hf:OWNER/NAME`, or the rows or examples themselves."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,22 @@ def open_source(
                 file.seek(0)
                 origin = f"stdin {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
             yield Source(origin, partial(read_rows, copy, file_format or "jsonl", "standard input"))
+
+
+def raw_rows(rows: Rows) -> Iterator[Row]:
+    if isinstance(rows, str | PathLike):
+        with open_source(str(rows)) as source:
+            yield from source.rows()
+    else:
+        for number, row in enumerate(rows, start=1):
+            yield row if isinstance(row, Row) else Row(f"Row {number}", row)
+
+
+def checked_examples(rows: Rows) -> Iterable[Example | BadRow]:
+    """Holds a `BadRow` only if the caller passed one."""
+    if isinstance(rows, (str, PathLike)):
+        return read_examples(rows)
+    return examples_of(cast(Iterable[Any], rows), Schema())
 
 
 def read_examples(

@@ -1,23 +1,18 @@
 """Loads a model into this process, on the back end that suits it and the hardware."""
 
-from importlib.util import find_spec
-
 from mixgrm.core.errors import EngineError
-from mixgrm.engines.chat_format import ChatFormat
-from mixgrm.engines.checkpoints import Checkpoint, find_checkpoint
+from mixgrm.core.extras import has_extra, require_extra
+from mixgrm.engines.chat_format import ChatFormat, load_tokenizer
+from mixgrm.engines.checkpoints import Checkpoint, find_checkpoint, reporting_damage
 from mixgrm.engines.embedded import Backend, EmbeddedEngine
 from mixgrm.engines.openvino.convert import why_unsupported
 
 
 def load_embedded(model: str, backend: str = "auto") -> EmbeddedEngine:
-    try:
+    with reporting_damage(model):
         checkpoint = find_checkpoint(model)
-        chat = ChatFormat(checkpoint)
+        chat = ChatFormat(checkpoint, load_tokenizer(checkpoint))
         return EmbeddedEngine(_backend(checkpoint, chat, backend), chat, checkpoint.fingerprint())
-    except EngineError:
-        raise
-    except Exception as error:  # Each library has its own errors for a damaged file.
-        raise EngineError(f"Could not load {model}: {error}") from error
 
 
 def _backend(checkpoint: Checkpoint, chat: ChatFormat, name: str) -> Backend:
@@ -26,24 +21,20 @@ def _backend(checkpoint: Checkpoint, chat: ChatFormat, name: str) -> Backend:
         raise EngineError(
             f"The openvino engine cannot run {unsupported}. Use --engine transformers."
         )
-    has_extra = all(find_spec(module) for module in ("torch", "accelerate", "peft", "llguidance"))
-    if name == "openvino" or (
-        name == "auto" and not unsupported and not (has_extra and _has_gpu())
-    ):
+    if name == "openvino" or (name == "auto" and not unsupported and not _has_gpu()):
         from mixgrm.engines.openvino.backend import OpenVINOBackend
 
         return OpenVINOBackend(checkpoint, chat)
-    if not has_extra:
-        raise EngineError(
-            f"The transformers engine{f', needed for {unsupported},' if unsupported else ''} is an "
-            "extra. In the mixgrm folder, run: pip install '.[transformers]'"
-        )
+    needed = f", needed for {unsupported}," if unsupported else ""
+    require_extra("transformers", f"The transformers engine{needed}")
     from mixgrm.engines.transformers.backend import TransformersBackend
 
     return TransformersBackend(checkpoint, chat)
 
 
 def _has_gpu() -> bool:
+    if not has_extra("transformers"):
+        return False
     from mixgrm.engines.transformers.hardware import best_device
 
     return best_device() != "cpu"

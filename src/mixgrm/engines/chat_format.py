@@ -14,13 +14,17 @@ from mixgrm.prompts.defusing import defuse
 os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
 
 
-class ChatFormat:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        from transformers import AutoTokenizer
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
 
+    owner = checkpoint if checkpoint.read("tokenizer_config.json") else checkpoint.base
+    return AutoTokenizer.from_pretrained((owner or checkpoint).folder)
+
+
+class ChatFormat:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Any) -> None:
         base = checkpoint.base or checkpoint
-        owner = checkpoint if checkpoint.read("tokenizer_config.json") else base
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(owner.folder)
+        self.tokenizer = tokenizer
         if not self.tokenizer.chat_template:
             raise ValueError("it has no chat template; use an instruction-tuned model")
         stops = base.read("generation_config.json").get("eos_token_id") or []
@@ -33,7 +37,7 @@ class ChatFormat:
 
     def render(self, request: Request) -> str:
         messages = [
-            {"role": message.role, "content": defuse(message.content, self._special)}
+            {"role": message.role, "content": self.defused(message.content)}
             for message in request.messages
         ]
         if not self._takes_system and messages[0]["role"] == "system":
@@ -43,7 +47,10 @@ class ChatFormat:
         prompt = self.tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, **thinking
         )
-        return f"{prompt}{defuse(request.prefill or '', self._special)}"
+        return f"{prompt}{self.defused(request.prefill or '')}"
+
+    def defused(self, text: str) -> str:
+        return defuse(text, self._special)
 
     def encode(self, text: str) -> list[int]:
         # The template has already written any BOS token.

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
 
-from mixgrm.core.errors import EngineError
+from mixgrm.core.errors import EngineError, MixgrmError
 
 _FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors", "adapter*.safetensors"]
 
@@ -54,6 +55,16 @@ class Checkpoint:
         needed = [] if adapter else ["config.json", "tokenizer_config.json"]
         paths = [*self.weight_files, *(self.folder / name for name in needed)]
         return [path.name for path in paths if not path.exists()]
+
+
+@contextmanager
+def reporting_damage(model: object) -> Iterator[None]:
+    try:
+        yield
+    except MixgrmError:
+        raise
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        raise EngineError(f"Could not load {model}: {error}") from error
 
 
 def find_checkpoint(model: str) -> Checkpoint:

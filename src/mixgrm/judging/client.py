@@ -23,6 +23,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def named(model: Model) -> str | Engine:
+    if not (model := model or os.environ.get("MIXGRM_MODEL")):
+        raise InputError("Name a model, with --model or in MIXGRM_MODEL.")
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else model
+
+
 def is_steerable(model: Model, settings: ModelSettings) -> bool:
     """Known before the model loads, so that settings which cannot work are refused first."""
     return getattr(model, "steerable", settings.base_url is None)
@@ -30,16 +36,13 @@ def is_steerable(model: Model, settings: ModelSettings) -> bool:
 
 class ModelClient:
     def __init__(self, model: Model, settings: ModelSettings, *, in_steps: bool) -> None:
-        if not (model := model or os.environ.get("MIXGRM_MODEL")):
-            raise InputError("Name a model, with --model or in MIXGRM_MODEL.")
+        model = named(model)
         folder = (
             settings.cache_dir or os.environ.get("MIXGRM_CACHE_DIR") or user_cache_path("mixgrm")
         )
         replies = ReplyCache(Path(folder).expanduser() if settings.cache else None)
-        if isinstance(model, str | os.PathLike):
-            model = load_engine(
-                os.fspath(model), settings.base_url, settings.engine, settings.extra_body
-            )
+        if isinstance(model, str):
+            model = load_engine(model, settings.base_url, settings.engine, settings.extra_body)
         self.settings = settings
         slots = settings.concurrency
         # A pair in steps makes several calls on one prefix, which must not leave the engine's

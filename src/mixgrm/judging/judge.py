@@ -8,10 +8,11 @@ from mixgrm.core.decisions import Decision, Style
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Domain, Example
 from mixgrm.data.examples import BadRow, Schema, examples_in, examples_of
-from mixgrm.judging.client import Model, ModelClient, is_steerable
+from mixgrm.judging.client import Model, ModelClient, is_steerable, named
 from mixgrm.judging.settings import JudgeSettings
 from mixgrm.judging.steps import SmallSteps
 from mixgrm.judging.styles import Mechanism, decide
+from mixgrm.judging.trained import TrainedModel, find_training
 from mixgrm.judging.whole import WholeReplies
 from mixgrm.prompts.rendering import Prompts
 
@@ -32,7 +33,11 @@ class Judge(ModelClient):
 
     def __init__(self, model: Model = None, **settings: Any) -> None:
         checked = JudgeSettings.checked(**settings)
-        self.style, self._mechanism = _plan(checked, is_steerable(model, checked))
+        model = named(model)
+        trained = None
+        if isinstance(model, str):
+            trained = find_training(model, download=checked.base_url is None)
+        self.style, self._mechanism = _plan(checked, is_steerable(model, checked), trained)
         super().__init__(model, checked, in_steps=isinstance(self._mechanism, SmallSteps))
 
     def compare(
@@ -76,9 +81,14 @@ class Judge(ModelClient):
         return await decide(item, self.style, self._mechanism, self._asker(), both_orders=both)
 
 
-def _plan(settings: JudgeSettings, steerable: bool) -> tuple[Style, Mechanism]:
+def _plan(
+    settings: JudgeSettings, steerable: bool, trained: TrainedModel | None
+) -> tuple[Style, Mechanism]:
     prompts = Prompts(settings.principles, settings.template)
+    if trained and not prompts.custom:
+        prompts = Prompts(settings.principles, trained.template, trained.auto_files)
     default: Style = "routed" if steerable and not prompts.custom else "auto"
+    default = (trained and trained.style) or default
     style = settings.style or default
     has_steps = steerable and not prompts.custom and style not in ("auto", "plain")
     if settings.steps and not has_steps:
@@ -91,7 +101,9 @@ def _plan(settings: JudgeSettings, steerable: bool) -> tuple[Style, Mechanism]:
             raise InputError(f"With the style {style}, the template must show {{{{ solution }}}}.")
         if settings.principles and "principles" not in prompts.custom.variables:
             raise InputError("Principles were given, but the template never shows them.")
-    in_steps = has_steps and settings.steps is not False
+    in_steps = has_steps and (settings.steps is not False)
+    if trained and trained.style and not settings.steps:
+        in_steps = False  # It has learnt to write whole rationales.
     return style, SmallSteps(prompts) if in_steps else WholeReplies(prompts)
 
 

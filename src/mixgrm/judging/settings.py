@@ -1,18 +1,16 @@
 """How a model is called, and how a judge judges."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 
 from mixgrm.core.decisions import Style
-from mixgrm.core.errors import InputError
+from mixgrm.core.settings import Settings
 from mixgrm.engines.loading import BackendName
 
 
-class ModelSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ModelSettings(Settings):
     base_url: str | None = None
     engine: BackendName = "auto"
     steps: bool | None = None
@@ -23,14 +21,6 @@ class ModelSettings(BaseModel):
     extra_body: dict[str, JsonValue] | None = None
     cache: bool = True
     cache_dir: Path | None = None
-
-    @classmethod
-    def checked(cls, **values: Any) -> Self:
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"Bad {first['loc'][0]}: {first['msg']}.") from None
 
 
 class JudgeSettings(ModelSettings):

@@ -1,9 +1,10 @@
 """Fills the prompt templates. Judged text is inserted as it is, and never read as a template."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError, meta
+from jinja2 import DictLoader, Environment, PackageLoader, StrictUndefined, TemplateError, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from mixgrm.core.errors import InputError
@@ -23,24 +24,33 @@ _TURN = re.compile(r"\[Turn \d+:", re.IGNORECASE)
 _REQUIRED = {"prompt", "response_a", "response_b"}
 _OPTIONAL = {"solution", "principles"}
 
-_BUILT_IN = Environment(
-    loader=PackageLoader("mixgrm.prompts"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    auto_reload=False,
-)
+_OPTIONS: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "auto_reload": False}
+_FILES = PackageLoader("mixgrm.prompts")
+_BUILT_IN = Environment(loader=_FILES, **_OPTIONS)
 
 
 class Prompts:
-    def __init__(self, principles: Sequence[str] = (), template: str | None = None) -> None:
-        """A `template` replaces the prompt that asks for a verdict, in every style."""
+    def __init__(
+        self,
+        principles: Sequence[str] = (),
+        template: str | None = None,
+        auto_files: Mapping[str, str] | None = None,
+    ) -> None:
+        """A `template` replaces the prompt that asks for a verdict, in every style.
+
+        `auto_files` are the built-in templates as they were when a judge was trained on them.
+        """
+        self._auto = _BUILT_IN
+        if auto_files:
+            self._auto = SandboxedEnvironment(loader=DictLoader(auto_files), **_OPTIONS)
         self.principles = tuple(principles)
         self.custom = None if template is None else CustomTemplate(template)
         self._markers = marker_pattern(_MARKERS + (self.custom.markers if self.custom else []))
 
     def judge(self, style: str, pair: Pair, solution: str | None) -> Conversation:
         if self.custom is None:
-            return self.about_pair(style, pair, solution)
+            environment = self._auto if style == "auto" else _BUILT_IN
+            return _user_turn(style, self._pair_values(pair, solution), environment)
         return (Message("user", self.custom.render(self._pair_values(pair, solution))),)
 
     def about_pair(self, name: str, pair: Pair, solution: str | None, **more: str) -> Conversation:
@@ -106,5 +116,15 @@ def instruction_text(conversation: Conversation) -> str:
     )
 
 
-def _user_turn(name: str, values: dict[str, object]) -> Conversation:
-    return (Message("user", _BUILT_IN.get_template(f"{name}.jinja").render(values)),)
+def template_files(name: str = "auto.jinja") -> dict[str, str]:
+    """A built-in template, and those that it extends or includes."""
+    files = {name: _FILES.get_source(_BUILT_IN, name)[0]}
+    for other in filter(None, meta.find_referenced_templates(_BUILT_IN.parse(files[name]))):
+        files |= template_files(other)
+    return files
+
+
+def _user_turn(
+    name: str, values: dict[str, object], environment: Environment = _BUILT_IN
+) -> Conversation:
+    return (Message("user", environment.get_template(f"{name}.jinja").render(values)),)

@@ -57,7 +57,7 @@ class Results:
     @contextmanager
     def open(self) -> Iterator[Write]:
         if self.path and (self.path.is_file() or not self.path.exists()):
-            with _locked(self.path), _rewritten(self.path) as put:
+            with locked(self.path), _rewritten(self.path) as put:
                 yield lambda record: put(encode_record(self.stamp, record))
             return
         with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as stream:
@@ -69,7 +69,7 @@ class Results:
             yield send
 
 
-def _locked(path: Path) -> AbstractContextManager[object]:
+def locked(path: Path) -> AbstractContextManager[object]:
     name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:24]
     try:
         return FileLock(Path(tempfile.gettempdir(), f"mixgrm-{name}.lock")).acquire(blocking=False)

@@ -1,0 +1,21 @@
+"""Parts of mixgrm that are installed on request."""
+
+from importlib.util import find_spec
+
+from mixgrm.core.errors import EngineError
+
+_MODULES: dict[str, tuple[str, ...]] = {
+    "transformers": ("torch", "accelerate", "peft", "llguidance")
+}
+_MODULES["train"] = (*_MODULES["transformers"], "trl")
+
+
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
+def require_extra(extra: str, what: str) -> None:
+    if not has_extra(extra):
+        raise EngineError(
+            f"{what} is an extra. In the mixgrm folder, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,1 @@
+"""Rewards, for our own trainer and for other people's."""

@@ -1,0 +1,1 @@
+"""Trains a judge. Only `trainers` needs torch; the rest checks and prepares a run."""

@@ -1,0 +1,43 @@
+"""Reinforcement learning from whether the verdict is right."""
+
+from collections import Counter
+from typing import Any
+
+from mixgrm.core.pairs import Example
+from mixgrm.data.sources import Rows
+from mixgrm.training.questions import draw_batches, hold_out, prompts_of, require_rows, usable_pairs
+from mixgrm.training.runs import PathLike, Trained, begin
+from mixgrm.training.settings import GrpoSettings
+from mixgrm.training.student import Student
+
+
+def train_grpo(
+    data: Rows, model: PathLike, output: PathLike, *, held_out: Rows | None = None, **settings: Any
+) -> Trained:
+    """`data` and `held_out` are labelled pairs. The settings are the options of `train grpo`."""
+    chosen = GrpoSettings.checked(**settings)
+    run = begin(chosen, model, output, chosen.template)
+    kept, tests, left_out = split_pairs(data, held_out, run.student, chosen)
+    batches = draw_batches(kept, chosen.steps, chosen.batch_size, chosen.seed)
+    run.plan("grpo", kept, left_out, chosen.steps, tests)
+
+    from mixgrm.training.trainers.fitting import fit
+    from mixgrm.training.trainers.grpo import JudgeGrpoTrainer
+
+    return fit(run, lambda setup: JudgeGrpoTrainer.build(setup, batches, tests))
+
+
+def split_pairs(
+    data: Rows, held_out: Rows | None, student: Student, settings: GrpoSettings
+) -> tuple[list[Example], list[Example], Counter[str]]:
+    """Pairs to train on and pairs to test on, which share no prompt, and what was left out."""
+    pairs, left_out = usable_pairs(data, student, settings.max_tokens)
+    if held_out is None:
+        tests = hold_out(pairs, settings.held_out_share, settings.seed)
+    else:
+        tests = usable_pairs(held_out, student, settings.max_tokens)[0]
+    tested = prompts_of(tests)
+    kept = [example for example in pairs if example.pair.conversation not in tested]
+    left_out["with a held-out prompt"] = len(pairs) - len(kept)
+    require_rows(len(kept), left_out)
+    return kept, tests, left_out

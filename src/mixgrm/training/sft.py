@@ -1,0 +1,85 @@
+"""Supervised fine-tuning on a teacher's rationales."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Conversation
+from mixgrm.data.examples import Schema, named_fields
+from mixgrm.data.messages import conversation_of, response_of
+from mixgrm.data.rows import Row
+from mixgrm.data.sources import Rows, raw_rows
+from mixgrm.rationale.verdicts import find_verdict
+from mixgrm.training.questions import require_rows, usable_pairs
+from mixgrm.training.runs import PathLike, Trained, begin
+from mixgrm.training.settings import SftSettings
+from mixgrm.training.student import Student
+
+Demonstration = tuple[Conversation, str]
+
+
+def train_sft(
+    data: Rows, model: PathLike, output: PathLike, *, held_out: Rows | None = None, **settings: Any
+) -> Trained:
+    """`data` is what `synth` writes; `held_out` is labelled pairs.
+
+    The settings are the options of `mixgrm train sft`.
+    """
+    chosen = SftSettings.checked(**settings)
+    run = begin(chosen, model, output, chosen.template)
+    student = run.student
+    tests = [] if held_out is None else usable_pairs(held_out, student, chosen.max_tokens)[0]
+    tested = {student.prompt(one.pair) for test in tests for one in (test, test.swapped())}
+    kept, left_out = [], Counter[str]()
+    for prompt, target in _demonstrations(data, student):
+        if prompt in tested:
+            left_out["held out"] += 1
+        elif len(student.prompt_ids(prompt) + student.reply_ids(target)) > student.max_length:
+            left_out[f"longer than {student.max_length:,} tokens"] += 1
+        else:
+            kept.append((prompt, target))
+    require_rows(len(kept), left_out)
+    batches = _batches(kept, chosen)
+    run.plan("sft", kept, left_out, len(batches), tests)
+
+    from mixgrm.training.trainers.fitting import fit
+    from mixgrm.training.trainers.sft import JudgeSftTrainer
+
+    return fit(run, lambda setup: JudgeSftTrainer.build(setup, batches, tests))
+
+
+def _demonstrations(data: Rows, student: Student) -> Iterator[Demonstration]:
+    for row in raw_rows(data):
+        try:
+            yield _demonstration(row, student)
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}.") from None
+
+
+def _demonstration(row: Row, student: Student) -> Demonstration:
+    if row.problem:
+        raise InputError(row.problem)
+    fields = named_fields(row.fields, Schema(), tabular=row.tabular)
+    if not fields.keys() >= {"prompt", "completion"}:
+        raise InputError("expected a prompt and a completion, as `mixgrm synth` writes them")
+    prompt = conversation_of(fields["prompt"])
+    target = response_of(fields["completion"], "the completion")
+    if not (prompt and student.is_own_prompt(prompt)):
+        raise InputError(
+            "its prompt is not the one that the trained judge would be asked with. If it comes "
+            "from a template of your own, add --template"
+        )
+    if not find_verdict(target):
+        raise InputError("the completion has no final verdict")
+    return prompt, target
+
+
+def _batches(rows: list[Demonstration], settings: SftSettings) -> list[list[Demonstration]]:
+    size = settings.batch_size
+    orders = (
+        random.Random(f"{settings.seed} {n}").sample(rows, len(rows))
+        for n in range(settings.epochs)
+    )
+    return [order[start : start + size] for order in orders for start in range(0, len(rows), size)]

@@ -1,0 +1,97 @@
+"""The model that is trained, short of its weights: how it is prompted, and how it stops."""
+
+import os
+from typing import Any
+
+from mixgrm.core.calls import Request
+from mixgrm.core.pairs import Conversation, Message, Pair
+from mixgrm.engines.chat_format import ChatFormat, load_tokenizer
+from mixgrm.engines.checkpoints import find_checkpoint, reporting_damage
+from mixgrm.judging.trained import TrainedModel, read_training
+from mixgrm.prompts.rendering import Prompts, template_files
+
+# Plain text, since new tokens would start untrained, and stay so under LoRA. Judged text cannot
+# imitate these turns: they have the form that `CONTROL_TOKENS` defuses.
+_BASE_TEMPLATE = (
+    "{% for message in messages %}{{ '<|' + message.role + '|>\\n' + message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
+    "{{ '<|assistant|>\\n' if add_generation_prompt }}"
+)
+# Fixed inside the template, so that no server's flags or clock can change the prompt.
+_PINNED = {"enable_thinking": "false", "date_string": "'26 Jul 2024'"}
+_CLOSE_THINKING = "{{- '\\n</think>\\n\\n' if add_generation_prompt }}"
+
+
+class Student:
+    def __init__(
+        self, model: str | os.PathLike[str], max_length: int, template: str | None = None
+    ) -> None:
+        self.name = os.fspath(model)
+        with reporting_damage(self.name):
+            self.checkpoint = find_checkpoint(self.name)
+            tokenizer = load_tokenizer(self.checkpoint)
+            _fix_chat_template(tokenizer)
+            self.chat = ChatFormat(self.checkpoint, tokenizer)
+            self.stop_id = _stop_id(self.chat)
+            config = (self.checkpoint.base or self.checkpoint).config
+        self.config: dict[str, Any] = config.get("text_config", config)
+        context = self.config.get("max_position_embeddings") or self.config.get("n_positions")
+        self.max_length: int = min(max_length, context or max_length)
+        before = read_training(self.checkpoint.folder) or TrainedModel()
+        template = template or before.template
+        files = None if template else before.auto_files or template_files()
+        self.record = TrainedModel(
+            style="auto", template=template, auto_files=files, stages=before.stages
+        )
+        self._prompts = Prompts((), template, files)
+
+    def prompt(self, pair: Pair) -> Conversation:
+        return self._prompts.judge("auto", pair, None)
+
+    def prompt_ids(self, prompt: Conversation) -> list[int]:
+        return self.chat.encode(self.chat.render(Request(prompt)))
+
+    def reply_ids(self, reply: str) -> list[int]:
+        """Encoded apart from the prompt, as it is when the model writes it."""
+        return [*self.chat.encode(self.chat.defused(reply)), self.stop_id]
+
+    def is_own_prompt(self, prompt: Conversation) -> bool:
+        """Whether the judge would be asked in these words, about some pair."""
+        [blank] = self.prompt(Pair((Message("user", "\0"),), "\0", "\0"))
+        first, *middle, last = blank.content.split("\0")
+        text = prompt[0].content
+        return (
+            [message.role for message in prompt] == ["user"]
+            and text.startswith(first)
+            and text.endswith(last)
+            and all(part in text for part in middle)
+        )
+
+
+def _fix_chat_template(tokenizer: Any) -> None:
+    if tokenizer.eos_token is None:
+        raise ValueError("its tokeniser has no end-of-text token")
+    if not tokenizer.chat_template:
+        adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
+        tokenizer.chat_template = "{{ bos_token }}" * adds_bos + _BASE_TEMPLATE
+    template = tokenizer.get_chat_template()
+    for name, value in _PINNED.items():
+        if name in template and (line := f"{{%- set {name} = {value} %}}") not in template:
+            template = line + template
+    tokenizer.chat_template = template
+    turn = [{"role": "user", "content": "."}]
+    opening = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+    # A server would file the whole rationale under thinking, and return no answer.
+    if opening.rstrip().endswith("<think>"):
+        tokenizer.chat_template = template.rstrip("\n") + _CLOSE_THINKING
+
+
+def _stop_id(chat: ChatFormat) -> int:
+    """The template's end of turn, if the model stops there.
+
+    Qwen's base models ship a template whose end of turn they have never been trained to write.
+    """
+    turns = [{"role": "user", "content": "."}, {"role": "assistant", "content": "\0"}]
+    ending = chat.tokenizer.apply_chat_template(turns, tokenize=False).partition("\0")[2]
+    stops = (token for token in chat.encode(ending) if token in chat.stop_ids)
+    return next(stops, int(chat.tokenizer.eos_token_id))

@@ -1,0 +1,1 @@
+"""The parts of training that need torch and TRL."""

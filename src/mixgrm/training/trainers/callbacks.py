@@ -1,0 +1,94 @@
+"""What happens between steps: testing, the log and checkpoints."""
+
+import logging
+import math
+import time
+from typing import Any
+
+from transformers import TrainerCallback
+
+from mixgrm.core.errors import EngineError
+from mixgrm.training.runs import Run
+from mixgrm.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
+
+_SHOWN = {
+    "loss": "loss {:.4f}",
+    "reward": "reward {:+.3f}",
+    "kl": "KL {:.2g}",
+    "length": "{:.0f} tokens",
+    "unreadable": "unreadable {:.0%}",
+    "match_rate": "match rate {:.0%}",
+    "held_out/accuracy": "held-out accuracy {:.1%}",
+}
+_SECONDS_BETWEEN_LINES = 5
+
+
+def log_lines(state: Any) -> list[dict[str, Any]]:
+    """Leaves out the trainer's closing summary, which covers only the part since resuming."""
+    return [
+        {"step": line["step"]} | {name: value for name, value in line.items() if name != "epoch"}
+        for line in state.log_history
+        if "train_runtime" not in line
+    ]
+
+
+class Testing(TrainerCallback):
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step == 0:
+            self._trainer.test()
+            if self._trainer.figures:
+                self._trainer.log({})
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._trainer.test()
+
+
+class Keeping(TrainerCallback):
+    def __init__(self, run: Run[TrainSettings], accelerator: Any) -> None:
+        self._folder, self._accelerator = run.folder, accelerator
+        self._period = run.settings.save_minutes * 60
+        self._saved, self._shown = time.monotonic(), -math.inf
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero:
+            # Steps after the checkpoint are about to be taken again.
+            self._folder.log(log_lines(state), anew=True)
+
+    def on_log(self, args: Any, state: Any, control: Any, **more: Any) -> None:
+        line = more["logs"]
+        if not all(math.isfinite(line.get(name) or 0) for name in ("loss", "grad_norm")):
+            raise EngineError(
+                f"The loss or its gradient is not a number at step {state.global_step}, and that "
+                "step was not saved. Try a lower --learning-rate."
+            )
+        if not state.is_world_process_zero or "train_runtime" in line:
+            return
+        self._folder.log(
+            [{"step": state.global_step} | {k: v for k, v in line.items() if k != "epoch"}]
+        )
+        due = time.monotonic() - self._shown > _SECONDS_BETWEEN_LINES
+        if due or "held_out/accuracy" in line or state.global_step == state.max_steps:
+            self._shown = time.monotonic()
+            shown = ", ".join(
+                form.format(line[name]) for name, form in _SHOWN.items() if name in line
+            )
+            logger.info("Step %d of %d: %s", state.global_step, state.max_steps, shown)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if time.monotonic() - self._saved >= self._period:
+            self._accelerator.set_trigger()
+        # The processes' clocks differ, and they must all save or none.
+        control.should_save = self._accelerator.check_trigger()
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._accelerator.wait_for_everyone()
+        if state.is_world_process_zero:
+            written = self._folder.work / f"checkpoint-{state.global_step}"
+            self._folder.keep_checkpoint(written, state.global_step)
+        self._accelerator.wait_for_everyone()
+        self._saved = time.monotonic()

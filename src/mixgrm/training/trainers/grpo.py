@@ -1,0 +1,114 @@
+"""TRL's GRPO trainer, with a step that computes each prompt once in each of its three passes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+from datasets import Dataset
+from torch import Tensor
+from trl import GRPOConfig, GRPOTrainer
+
+from mixgrm.core.pairs import Example
+from mixgrm.rewards.verdict import verdict_reward
+from mixgrm.synthesis.placement import seeded_fraction
+from mixgrm.training.groups import Group, measure, weight_of
+from mixgrm.training.packing import Continuation
+from mixgrm.training.settings import GrpoSettings
+from mixgrm.training.trainers import trl_internals
+from mixgrm.training.trainers.objective import rollout_loss
+from mixgrm.training.trainers.packed import Pack, PackedSteps
+from mixgrm.training.trainers.setup import Setup
+
+
+class _Term(NamedTuple):
+    group: int
+    advantage: float
+    sampled: list[float] | None
+
+
+class JudgeGrpoTrainer(PackedSteps[Example], GRPOTrainer):
+    _settings: GrpoSettings
+
+    @classmethod
+    def build(
+        cls, setup: Setup[GrpoSettings], batches: list[list[Example]], tests: list[Example]
+    ) -> Self:
+        settings = setup.run.settings
+        rollouts = settings.batch_size * settings.rollouts
+        config = GRPOConfig(
+            **setup.arguments(len(batches)),
+            lr_scheduler_type="constant",
+            per_device_train_batch_size=rollouts // PartialState().num_processes,
+            num_generations=settings.rollouts,
+            temperature=settings.temperature,
+            beta=settings.kl,
+            max_completion_length=settings.max_tokens,
+            disable_dropout=True,
+            # For the reference model, which is never updated.
+            model_init_kwargs={"dtype": setup.dtype, "device_map": None},
+            use_vllm=settings.uses_vllm,
+            vllm_mode="server" if settings.vllm_url else "colocate",
+            vllm_server_base_url=settings.vllm_url,
+            vllm_max_model_length=setup.run.student.max_length,
+            vllm_enable_sleep_mode=not settings.vllm_url,
+        )
+        # TRL wants a data set and a reward to look at, but `training_step` supplies both.
+        unused = Dataset.from_dict({"prompt": [""]})
+        reward: Any = verdict_reward
+        trainer = cls(args=config, train_dataset=unused, reward_funcs=reward, **setup.parts())
+        trainer._settings = settings
+        trainer.prepare(setup, batches, tests)
+        if trainer.ref_model is not None:
+            trl_internals.score_only_completions(
+                trainer.accelerator.unwrap_model(trainer.ref_model)
+            )
+        return trainer
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        settings = self._settings
+        return self.learn(
+            model, self.writer.groups(inputs, settings.rollouts, settings.temperature)
+        )
+
+    def learn(self, model: Any, groups: Sequence[Group]) -> Tensor:
+        settings, step = self._settings, self.state.global_step
+        weights = [
+            weight_of(group, settings.unanimous_share, seeded_fraction(settings.seed, step, index))
+            * (settings.kl > 0 or not group.unanimous)
+            for index, group in enumerate(groups)
+        ]
+        trained = [_terms(index, group) for index, group in enumerate(groups) if weights[index]]
+        terms = {one: term for group in trained for one, term in group.items()}
+        packs = self.own_packs([list(group) for group in trained])
+        reference = self._reference(packs) if settings.kl else {}
+        kl: defaultdict[int, Any] = defaultdict(float)
+
+        def loss_of(one: Continuation, log_probs: Tensor) -> Tensor:
+            index, advantage, sampled = terms[one]
+            seen = None if sampled is None else log_probs.new_tensor(sampled)
+            loss, apart = rollout_loss(log_probs, advantage, reference.get(one), settings.kl, seen)
+            kl[index] += apart / settings.rollouts
+            return loss * weights[index] / (len(groups) * settings.rollouts)
+
+        loss = self.accumulate(model, packs, loss_of)
+        known = [(index, (weights[index], float(kl[index]))) for index in kl if settings.kl]
+        self.figures |= measure(groups, dict(gather_object(known)))
+        return loss
+
+    @torch.no_grad()
+    def _reference(self, packs: list[Pack]) -> dict[Continuation, Tensor]:
+        with trl_internals.reference_model(self) as model:
+            found = [(pack, self.log_probs(model, pack)) for pack in packs]
+        return {one: log_probs[i] for pack, log_probs in found for i, one in enumerate(pack)}
+
+
+def _terms(index: int, group: Group) -> dict[Continuation, _Term]:
+    return {
+        Continuation(group.prompt, one.written.tokens): _Term(
+            index, advantage, one.written.log_probs
+        )
+        for one, advantage in zip(group.rollouts, group.advantages(), strict=True)
+    }

@@ -1,0 +1,42 @@
+"""TRL's SFT trainer, on packed steps."""
+
+from typing import Any, Self
+
+from datasets import Dataset
+from torch import Tensor
+from trl import SFTConfig, SFTTrainer
+
+from mixgrm.core.pairs import Conversation, Example
+from mixgrm.training.packing import Continuation
+from mixgrm.training.settings import SftSettings
+from mixgrm.training.trainers.packed import PackedSteps
+from mixgrm.training.trainers.setup import Setup
+
+Demonstration = tuple[Conversation, str]
+
+
+class JudgeSftTrainer(PackedSteps[Demonstration], SFTTrainer):
+    @classmethod
+    def build(
+        cls, setup: Setup[SftSettings], batches: list[list[Demonstration]], tests: list[Example]
+    ) -> Self:
+        config = SFTConfig(
+            **setup.arguments(len(batches)),
+            warmup_steps=setup.run.settings.warmup,
+            per_device_train_batch_size=1,
+            dataset_kwargs={"skip_prepare_dataset": True},
+        )
+        # TRL wants a data set to look at, but the steps come from `batches`.
+        unused = Dataset.from_dict({"input_ids": [[0]], "labels": [[0]]})
+        trainer = cls(args=config, train_dataset=unused, **setup.parts())
+        trainer.prepare(setup, batches, tests)
+        return trainer
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        student = self._setup.run.student
+        rows = [
+            Continuation(student.prompt_ids(p), student.reply_ids(reply)) for p, reply in inputs
+        ]
+        tokens = sum(len(row.completion) for row in rows)
+        packs = self.own_packs([[row] for row in rows])
+        return self.accumulate(model, packs, lambda _, log_probs: -log_probs.sum() / tokens)
