@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -64,6 +65,25 @@ def peers():
     if not (ROOT / ".venv/peers").is_dir():
         pytest.skip("the peers' sources are absent; scripts/test fetches them")
     return ROOT / ".venv/peers"
+
+
+@pytest.fixture
+def page():
+    """A tab in headless Chromium. Any script error or dialog fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=chromium, chromium_sandbox=os.geteuid() != 0
+        )
+        tab, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
+        yield tab
+        browser.close()
+    assert not faults
 
 
 @pytest.fixture(scope="session")

@@ -72,6 +72,7 @@ def hub(monkeypatch):
         return (Row(f"{name}, row {i}", fields) for i, fields in enumerate(HUB[name], start=1))
 
     monkeypatch.setattr("mixgrm.mixture.reading.hub_rows", rows)
+    monkeypatch.setattr("mixgrm.evaluation.benchmarks.loading.hub_rows", rows)
 
 
 def mixture(*args):

@@ -1,6 +1,5 @@
 """SFT and GRPO as a user runs them: what is learnt, what is refused, and what the folder holds."""
 
-import inspect
 import json
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from peft import PeftModel
 from scripted import teacher
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from typer.main import get_command
 
 from mixgrm import Judge, MixgrmError, read_examples, train_grpo, train_sft
 from mixgrm.cli.train import train
@@ -238,10 +238,9 @@ def test_the_defaults_are_the_papers_in_python_and_on_the_command_line():
     assert (sft.epochs, sft.rate, sft.batch_size, sft.max_length) == (2, 2e-5, 128, 12_288)
     assert (grpo.steps, grpo.rate, grpo.batch_size) == (100, 1e-6, 128)
     assert (grpo.rollouts, grpo.temperature, grpo.kl, sft.warmup) == (8, 0.8, 0.001, 0.05)
-    for command in train.registered_commands:
-        if settings := {"sft": sft, "grpo": grpo, "verl": grpo}.get(command.callback.__name__):
-            for name, parameter in inspect.signature(command.callback).parameters.items():
-                assert getattr(settings, name, parameter.default) == parameter.default
+    for name, settings in {"sft": sft, "grpo": grpo, "verl": grpo}.items():
+        for option in get_command(train).commands[name].params:
+            assert getattr(settings, option.name, option.default) == option.default
 
 
 def test_nothing_is_overwritten_by_accident(sft):

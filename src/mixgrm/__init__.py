@@ -11,8 +11,14 @@ from mixgrm.core.telemetry import turn_off_telemetry
 
 if TYPE_CHECKING:
     from mixgrm.data.sources import read_examples
+    from mixgrm.evaluation.auditing import audit
+    from mixgrm.evaluation.calibration import calibrate
+    from mixgrm.evaluation.comparison import compare_runs
+    from mixgrm.evaluation.running import evaluate
+    from mixgrm.evaluation.scoring import score_run
     from mixgrm.judging.judge import Judge
     from mixgrm.mixture.drawing import draw_mixture
+    from mixgrm.reports.page import write_report
     from mixgrm.synthesis.synthesiser import Synthesiser
     from mixgrm.training.grpo import train_grpo
     from mixgrm.training.sft import train_sft
@@ -30,17 +36,29 @@ __all__ = [
     "Pass",
     "Synthesiser",
     "Unit",
+    "audit",
+    "calibrate",
+    "compare_runs",
     "draw_mixture",
+    "evaluate",
     "export_verl",
     "read_examples",
+    "score_run",
     "train_grpo",
     "train_sft",
+    "write_report",
 ]
 
 turn_off_telemetry()
 
 # Loaded on first use, so that `import mixgrm` and `mixgrm --help` stay quick.
 _LAZY = {
+    "audit": "mixgrm.evaluation.auditing",
+    "calibrate": "mixgrm.evaluation.calibration",
+    "compare_runs": "mixgrm.evaluation.comparison",
+    "evaluate": "mixgrm.evaluation.running",
+    "score_run": "mixgrm.evaluation.scoring",
+    "write_report": "mixgrm.reports.page",
     "Synthesiser": "mixgrm.synthesis.synthesiser",
     "draw_mixture": "mixgrm.mixture.drawing",
     "Judge": "mixgrm.judging.judge",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mixgrm.cli import evaluate
 from mixgrm.cli.judge import judge
 from mixgrm.cli.mixture import mixture
 from mixgrm.cli.synth import synth
@@ -11,10 +12,22 @@ from mixgrm.cli.train import train
 
 # Typer's tracebacks would print local variables, and with them keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command(no_args_is_help=True)(judge)
-app.command(no_args_is_help=True)(synth)
-app.command(no_args_is_help=True)(mixture)
-app.add_typer(train, name="train")
+_PANELS = {
+    "Use a judge": {"judge": judge},
+    "Test a judge": {
+        "eval": evaluate.evaluate,
+        "score": evaluate.score,
+        "compare": evaluate.compare,
+        "audit": evaluate.audit,
+        "calibrate": evaluate.calibrate,
+        "report": evaluate.report,
+    },
+    "Make a judge": {"mixture": mixture, "synth": synth},
+}
+for _panel, _commands in _PANELS.items():
+    for _name, _command in _commands.items():
+        app.command(_name, no_args_is_help=True, rich_help_panel=_panel)(_command)
+app.add_typer(train, name="train", rich_help_panel="Make a judge")
 
 
 def _print_version(asked: bool) -> None:

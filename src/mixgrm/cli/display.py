@@ -1,17 +1,19 @@
-"""Errors, progress and the pieces of a summary, all on standard error."""
+"""Errors, progress and summaries on standard error, and tables on standard output."""
 
 import logging
 import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import typer
-from rich import progress
+from rich import box, progress
 from rich.console import Console, Group
 from rich.panel import Panel
+from rich.table import Column, Table
 from rich.text import Text
 
 from mixgrm.core.errors import MixgrmError
@@ -23,6 +25,8 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _console = Console(stderr=True, highlight=False)
+_results = Console(highlight=False)
+_Result = TypeVar("_Result")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -57,12 +61,11 @@ def reporting_errors() -> Iterator[None]:
         raise typer.Exit(2) from None
 
 
-@contextmanager
-def progress_bar(total: int, usage: Usage) -> Iterator[Callable[[], None]]:
+def tracked(results: Iterable[_Result], total: int, usage: Usage) -> Iterator[_Result]:
     class Pace(progress.ProgressColumn):
         def render(self, task: progress.Task) -> Text:
             tokens = usage.prompt_tokens + usage.completion_tokens
-            return Text(f"left, {task.speed or 0:.2f} pairs/s, {tokens:,} tokens")
+            return Text(f"left, {task.speed or 0:.2f} rows/s, {tokens:,} tokens")
 
     bar = progress.Progress(
         progress.BarColumn(24),
@@ -77,17 +80,29 @@ def progress_bar(total: int, usage: Usage) -> Iterator[Callable[[], None]]:
     )
     task = bar.add_task("", total=total)
     logged = time.monotonic()
-
-    def advance() -> None:
-        nonlocal logged
-        bar.advance(task)
-        # A log file gets a line now and then in place of a moving bar.
-        if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
-            logged = time.monotonic()
-            _console.print(bar.make_tasks_table(bar.tasks))
-
     with bar:
-        yield advance
+        for result in results:
+            yield result
+            bar.advance(task)
+            # A log file gets a line now and then in place of a moving bar.
+            if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+                logged = time.monotonic()
+                _console.print(bar.make_tasks_table(bar.tasks))
+
+
+def tell(text: str, style: str = "") -> None:
+    """A result, so on standard output."""
+    _results.print(plain(text, style), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    first, *others = (Column(plain(name), overflow="fold") for name in header)
+    for column in others:
+        column.justify = "right"
+    table = Table(first, *others, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    _results.print(table)
 
 
 def show_panel(title: object, *parts: Text) -> None:

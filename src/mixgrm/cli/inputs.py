@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -21,14 +21,21 @@ INPUT_OPTIONS = (
 _BAD_ROWS_SHOWN = 10
 
 
+def source_from(context: Context) -> AbstractContextManager[Source]:
+    return open_source(
+        *(context.params[name] for name in ("source", "file_format", "config", "split"))
+    )
+
+
 @contextmanager
-def open_input(context: Context) -> Iterator["Input"]:
-    """The pairs that the command's input options name."""
+def open_input(context: Context, *, whole: bool = False) -> Iterator["Input"]:
+    """The pairs that the command's input options name. `whole` leaves --limit to the caller."""
     get = context.params.get
     columns, labels = (assignments(get(name), f"--{name}") for name in ("columns", "labels"))
     schema = Schema(columns, labels, bool(get("rationales")))
-    with open_source(str(get("source")), get("file_format"), get("config"), get("split")) as source:
-        yield Input(source, schema, get("limit"), skip_bad_rows=bool(get("skip_bad_rows")))
+    limit = None if whole else get("limit")
+    with source_from(context) as source:
+        yield Input(source, schema, limit, skip_bad_rows=bool(get("skip_bad_rows")))
 
 
 class Input:
@@ -50,12 +57,8 @@ class Input:
             start = path.resolve().parent if path else Path.cwd()
             origin = Path(os.path.relpath(origin.resolve(), start)).as_posix()
         results = Results(path, {"format": record_format, "source": origin})
-        existing = 0 if overwrite else results.count_own_records()
-        if self.total == self._limit and existing > self.total:
-            raise InputError(
-                f"{path} holds {existing:,} results, and --limit would leave {self.total:,}. "
-                "Choose another file, or add --overwrite."
-            )
+        if not overwrite:
+            results.refuse_to_shorten(self.total if self.total == self._limit else None)
         return results
 
     def _count(self, skip_bad_rows: bool) -> int:

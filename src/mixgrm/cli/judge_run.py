@@ -1,29 +1,51 @@
 """`mixgrm judge`: judges the input into the results, and says how it went."""
 
-from mixgrm.cli.display import plain, progress_bar, say, show_panel, show_share, show_usage
+from pathlib import Path
+
+from typer import Context
+
+from mixgrm.cli.display import plain, say, show_panel, show_share, show_usage, tracked
 from mixgrm.cli.inputs import Input
+from mixgrm.cli.options import file_text, settings_from
 from mixgrm.core.decisions import Decision
+from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
 from mixgrm.evaluation.tally import Tally
 from mixgrm.judging.judge import Judge
 from mixgrm.judging.records import record_of
+from mixgrm.judging.settings import JudgeSettings
 from mixgrm.prompts.rendering import instruction_text
+from mixgrm.rationale.dialects import DIALECTS
 from mixgrm.runs.caller import Usage
 from mixgrm.runs.results import Write
 
 
-def run_judge(judge: Judge, model: str, given: Input, write: Write, *, show: bool) -> bool:
+def judge_from(context: Context) -> Judge:
+    get = context.params.get
+    listed = file_text(Path(str(get("principles")))).splitlines() if get("principles") else []
+    template = get("template")
+    if template and template not in DIALECTS:
+        if not Path(template).exists():
+            raise InputError(f"{template} is not a file, or one of: {', '.join(DIALECTS)}.")
+        template = file_text(Path(template))
+    principles = [text.strip() for text in [*(get("principle") or []), *listed] if text.strip()]
+    settings = settings_from(context, JudgeSettings.model_fields)
+    return Judge(get("model"), **settings | {"principles": principles, "template": template})
+
+
+def run_judge(judge: Judge, given: Input, write: Write, *, show: bool) -> bool:
     """Whether every pair got an outcome."""
     tally = Tally()
-    with progress_bar(given.total, judge.usage) as advance:
-        for item, decision in judge.decide_all(given.items()):
-            example = item if isinstance(item, Example) else None
-            write(record_of(item.id, example.label if example else None, model, decision))
-            tally.add(example, decision)
-            if show and example:
-                _show_decision(example, decision)
-            advance()
+    for item, decision in tracked(judge.decide_all(given.items()), given.total, judge.usage):
+        example = item if isinstance(item, Example) else None
+        write(record_of(item, judge.model, decision))
+        tally.add(example, decision)
+        if show and example:
+            _show_decision(example, decision)
     _show_summary(tally, judge.usage)
+    if judge.second:
+        say(f"Sent on to {judge.second.model}: {tally.escalated:,}")
+        show_usage(judge.second.usage)
     return not tally.failures
 
 

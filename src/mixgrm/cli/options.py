@@ -56,7 +56,23 @@ JudgingStyle = Annotated[
     Style | None,
     option("Judging", "By default auto; routed for an untrained model in this process."),
 ]
-Orders = Annotated[Literal["both", "one"], option("Judging", "Show each pair both ways, or once.")]
+Orders = Annotated[
+    Literal["both", "one"] | None,
+    option("Judging", "Show each pair both ways (the default), or once."),
+]
+Votes = Annotated[
+    int, option("Judging", "Rationales for each order, with --style vote.", metavar="K")
+]
+Calibration = Annotated[
+    Path | None, option("Judging", "Abstain below this calibration's threshold.", metavar="FILE")
+]
+EscalateTo = Annotated[
+    str | None, option("Judging", "A second model, for unsure and failed pairs.", metavar="NAME")
+]
+EscalateUrl = Annotated[
+    str | None,
+    option("Judging", "Its server. The key is read from MIXGRM_ESCALATE_API_KEY.", metavar="URL"),
+]
 Steps = Annotated[
     bool | None,
     option(
@@ -73,7 +89,8 @@ PrinciplesFile = Annotated[
     Path | None, option("Judging", "Principles, one a line.", "--principles", metavar="FILE")
 ]
 Template = Annotated[
-    Path | None, option("Judging", "Your own judging prompt, in Jinja.", metavar="FILE")
+    str | None,
+    option("Judging", "Your own prompt, in Jinja, or another judge's by name.", metavar="FILE"),
 ]
 
 Input = Annotated[
@@ -105,7 +122,7 @@ Show = Annotated[bool, option("Output", "Print each pair and its rationale too."
 
 def settings_from(context: Context, names: Iterable[str]) -> dict[str, Any]:
     """The values of the options that are named as the settings are."""
-    values = {name: context.params[name] for name in names}
+    values = {name: context.params[name] for name in names if name in context.params}
     return values | {"extra_body": _json_object(values["extra_body"], "--extra-body")}
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from mixgrm.cli import options
+from mixgrm.cli.commands import calling, command, mapping, reading
 from mixgrm.cli.options import option
 
 _PANEL = "Synthesis"
@@ -37,20 +38,12 @@ Stages = Annotated[
 ]
 
 
+@command(calling, reading, mapping)
 def synth(
     context: typer.Context,
     source: options.Input,
     model: options.Model,
-    base_url: options.BaseUrl = None,
-    engine: options.Backend = "auto",
-    steps: options.Steps = None,
-    concurrency: options.Concurrency = 32,
-    max_tokens: options.MaxTokens = None,
     temperature: options.Temperature = 0.8,
-    seed: options.Seed = 0,
-    extra_body: options.ExtraBody = None,
-    cache_dir: options.CacheDir = None,
-    cache: options.Cache = True,
     style: Style = "mix",
     samples: Samples = 2,
     keep: Keep = "top",
@@ -62,26 +55,18 @@ def synth(
     attempts: Attempts = 3,
     stop_after: StopAfter = None,
     dry_run: DryRun = False,
-    file_format: options.FileFormat = None,
-    columns: options.Columns = None,
-    labels: options.Labels = None,
-    config: options.Config = None,
-    split: options.Split = None,
-    limit: options.Limit = None,
-    skip_bad_rows: options.SkipBadRows = False,
     output: options.Output = None,
     stages: Stages = None,
     overwrite: options.Overwrite = False,
     show: options.Show = False,
 ) -> None:
     """Have a teacher model write breadth and depth rationales, as data for SFT."""
-    from mixgrm.cli.display import reporting_errors
     from mixgrm.cli.inputs import open_input
     from mixgrm.cli.synth_run import open_outputs, run_synth, show_estimate
     from mixgrm.synthesis.settings import SynthSettings
     from mixgrm.synthesis.synthesiser import Synthesiser
 
-    with reporting_errors(), open_input(context) as given:
+    with open_input(context) as given:
         settings = options.settings_from(context, SynthSettings.model_fields)
         if dry_run:
             show_estimate(given, SynthSettings.checked(**settings))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mixgrm.cli.display import plain, progress_bar, say, show_panel, show_share, show_usage
+from mixgrm.cli.display import plain, say, show_panel, show_share, show_usage, tracked
 from mixgrm.cli.inputs import Input
 from mixgrm.core.errors import InputError
 from mixgrm.runs.results import Write
@@ -49,16 +49,12 @@ def run_synth(
 ) -> bool:
     """Whether no row failed."""
     summary = Summary()
-    with progress_bar(given.total, synthesiser.usage) as advance:
-        for trace in synthesiser.run(given.items()):
-            write(trace)
-            summary.add(trace)
-            if show:
-                footer = f"\n{trace.status}, style: {trace.style}, label as shown: {trace.label}"
-                show_panel(
-                    trace.id, plain(trace.target or trace.detail or ""), plain(footer, "bold")
-                )
-            advance()
+    for trace in tracked(synthesiser.run(given.items()), given.total, synthesiser.usage):
+        write(trace)
+        summary.add(trace)
+        if show:
+            footer = f"\n{trace.status}, style: {trace.style}, label as shown: {trace.label}"
+            show_panel(trace.id, plain(trace.target or trace.detail or ""), plain(footer, "bold"))
     _show_summary(summary)
     show_usage(synthesiser.usage)
     return not summary.failures

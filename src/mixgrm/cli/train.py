@@ -9,132 +9,96 @@ import typer
 
 from mixgrm.cli import options
 from mixgrm.cli import train_options as of
+from mixgrm.cli.commands import command, mapping, reading
 
 train = typer.Typer(no_args_is_help=True, help="Train a judge of your own.")
 
 
+def _training(
+    model: of.Model,
+    output: of.Folder,
+    seed: of.Seed = 0,
+    overwrite: of.Overwrite = False,
+    batch_size: of.BatchSize = 128,
+    learning_rate: of.LearningRate = None,
+    max_length: of.MaxLength = 12_288,
+    lora: of.Lora = None,
+) -> None: ...
+
+
+def _a_judge(
+    held_out: of.HeldOut = None,
+    eval_every: of.EvalEvery = 20,
+    max_tokens: of.MaxTokens = 2048,
+    template: of.Template = None,
+) -> None: ...
+
+
+def _by_grpo(
+    held_out_share: of.HeldOutShare = 0.05,
+    steps: of.Steps = 100,
+    rollouts: of.Rollouts = 8,
+    temperature: of.Temperature = 0.8,
+    kl: of.Kl = 0.001,
+) -> None: ...
+
+
+def _here(
+    save_minutes: of.SaveMinutes = 10,
+    report_to: of.ReportTo = None,
+    precision: of.Precision = "auto",
+    activation_checkpointing: of.Checkpointing = True,
+) -> None: ...
+
+
+def _packed(
+    micro_batch_tokens: of.MicroBatchTokens = None, rollouts_at_once: of.RolloutsAtOnce = 64
+) -> None: ...
+
+
 @train.command(no_args_is_help=True)
+@command(_training, _a_judge, _here, _packed, reading)
 def sft(
     context: typer.Context,
     source: of.Demonstrations,
-    model: of.Model,
-    output: of.Folder,
-    held_out: of.HeldOut = None,
-    eval_every: of.EvalEvery = 20,
-    seed: of.Seed = 0,
-    save_minutes: of.SaveMinutes = 10,
-    report_to: of.ReportTo = None,
-    overwrite: of.Overwrite = False,
     epochs: of.Epochs = 2,
-    batch_size: of.BatchSize = 128,
-    learning_rate: of.LearningRate = None,
     warmup: of.Warmup = 0.05,
-    max_length: of.MaxLength = 12_288,
-    max_tokens: of.MaxTokens = 2048,
-    lora: of.Lora = None,
-    template: of.Template = None,
-    precision: of.Precision = "auto",
-    activation_checkpointing: of.Checkpointing = True,
-    micro_batch_tokens: of.MicroBatchTokens = None,
-    rollouts_at_once: of.RolloutsAtOnce = 64,
-    file_format: options.FileFormat = None,
-    config: options.Config = None,
-    split: options.Split = None,
-    limit: options.Limit = None,
 ) -> None:
     """Fine-tune a model on a teacher's rationales, at a rate of 2e-5."""
     from itertools import islice
 
-    from mixgrm.cli.display import reporting_errors
-    from mixgrm.data.sources import open_source
+    from mixgrm.cli.inputs import source_from
     from mixgrm.training.sft import train_sft
 
-    with reporting_errors(), open_source(source, file_format, config, split) as opened:
-        _train(train_sft, islice(opened.rows(), limit), context)
+    with source_from(context) as opened:
+        _train(train_sft, islice(opened.rows(), context.params["limit"]), context)
 
 
 @train.command(no_args_is_help=True)
+@command(_training, _a_judge, _by_grpo, _here, _packed, reading, mapping)
 def grpo(
     context: typer.Context,
     source: options.Input,
-    model: of.Model,
-    output: of.Folder,
-    held_out: of.HeldOut = None,
-    held_out_share: of.HeldOutShare = 0.05,
-    eval_every: of.EvalEvery = 20,
-    seed: of.Seed = 0,
-    save_minutes: of.SaveMinutes = 10,
-    report_to: of.ReportTo = None,
-    overwrite: of.Overwrite = False,
-    steps: of.Steps = 100,
-    batch_size: of.BatchSize = 128,
-    rollouts: of.Rollouts = 8,
-    temperature: of.Temperature = 0.8,
-    learning_rate: of.LearningRate = None,
-    kl: of.Kl = 0.001,
     unanimous_share: of.UnanimousShare = 0.125,
-    max_length: of.MaxLength = 12_288,
-    max_tokens: of.MaxTokens = 2048,
-    lora: of.Lora = None,
-    template: of.Template = None,
-    precision: of.Precision = "auto",
-    activation_checkpointing: of.Checkpointing = True,
-    micro_batch_tokens: of.MicroBatchTokens = None,
-    rollouts_at_once: of.RolloutsAtOnce = 64,
     vllm: of.Vllm = False,
     vllm_url: of.VllmUrl = None,
-    file_format: options.FileFormat = None,
-    columns: options.Columns = None,
-    labels: options.Labels = None,
-    config: options.Config = None,
-    split: options.Split = None,
-    limit: options.Limit = None,
-    skip_bad_rows: options.SkipBadRows = False,
 ) -> None:
     """Reward the SFT model for right verdicts on labelled pairs, at a rate of 1e-6."""
-    from mixgrm.cli.display import reporting_errors
     from mixgrm.cli.inputs import open_input
     from mixgrm.training.grpo import train_grpo
 
-    with reporting_errors(), open_input(context) as given:
+    with open_input(context) as given:
         _train(train_grpo, given.items(), context)
 
 
 @train.command(no_args_is_help=True)
-def verl(
-    context: typer.Context,
-    source: options.Input,
-    model: of.Model,
-    output: of.Folder,
-    held_out: of.HeldOut = None,
-    held_out_share: of.HeldOutShare = 0.05,
-    eval_every: of.EvalEvery = 20,
-    seed: of.Seed = 0,
-    overwrite: of.Overwrite = False,
-    steps: of.Steps = 100,
-    batch_size: of.BatchSize = 128,
-    rollouts: of.Rollouts = 8,
-    temperature: of.Temperature = 0.8,
-    learning_rate: of.LearningRate = None,
-    kl: of.Kl = 0.001,
-    max_length: of.MaxLength = 12_288,
-    max_tokens: of.MaxTokens = 2048,
-    lora: of.Lora = None,
-    template: of.Template = None,
-    file_format: options.FileFormat = None,
-    columns: options.Columns = None,
-    labels: options.Labels = None,
-    config: options.Config = None,
-    split: options.Split = None,
-    limit: options.Limit = None,
-    skip_bad_rows: options.SkipBadRows = False,
-) -> None:
+@command(_training, _a_judge, _by_grpo, reading, mapping)
+def verl(context: typer.Context, source: options.Input) -> None:
     """Write the data and the launch script to run GRPO in verl."""
-    from mixgrm.cli.display import reporting_errors
     from mixgrm.cli.inputs import open_input
     from mixgrm.training.verl import export_verl
 
-    with reporting_errors(), open_input(context) as given:
+    with open_input(context) as given:
         export_verl(given.items(), **_arguments(context))
 
 

@@ -8,7 +8,7 @@ from mixgrm.core.pairs import Domain, Verdict, other_side
 from mixgrm.core.rationales import Unit, complement
 
 Outcome = Literal["a", "b", "tie", "unsure", "failed"]
-Style = Literal["auto", "routed", "breadth", "depth", "hybrid", "plain"]
+Style = Literal["auto", "routed", "breadth", "depth", "hybrid", "plain", "vote", "scalar"]
 Order = Literal["ab", "ba"]
 """The input's responses, in the order that the judge saw them."""
 
@@ -53,6 +53,10 @@ class Decision:
     passes: tuple[Pass, ...] = ()
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    confidence: float | None = None
+    """The calibrated chance that the side it leans to is right."""
+    first: "Decision | None" = None
+    """What the first judge found, if this is the second's decision."""
 
     @property
     def deciding_passes(self) -> tuple[Pass, ...]:

@@ -56,8 +56,10 @@ class Schema:
             raise InputError(f"A label means a, b or tie, not {min(meanings)!r}; as in 1=a,2=b.")
 
 
-def examples_from(rows: Iterable[Row], schema: Schema) -> Iterator[Example | BadRow]:
-    for number, row in enumerate(rows, start=1):
+def examples_from(
+    rows: Iterable[Row], schema: Schema, start: int = 1
+) -> Iterator[Example | BadRow]:
+    for number, row in enumerate(rows, start):
         try:
             if row.problem:
                 raise InputError(row.problem)

@@ -1,5 +1,6 @@
 """Loads a model into this process, on the back end that suits it and the hardware."""
 
+from mixgrm.core.calls import Engine
 from mixgrm.core.errors import EngineError
 from mixgrm.core.extras import has_extra, require_extra
 from mixgrm.engines.chat_format import ChatFormat, load_tokenizer
@@ -13,6 +14,14 @@ def load_embedded(model: str, backend: str = "auto") -> EmbeddedEngine:
         checkpoint = find_checkpoint(model)
         chat = ChatFormat(checkpoint, load_tokenizer(checkpoint))
         return EmbeddedEngine(_backend(checkpoint, chat, backend), chat, checkpoint.fingerprint())
+
+
+def load_scalar(model: str) -> Engine:
+    require_extra("transformers", "A scalar reward model")
+    from mixgrm.engines.transformers.scalar import ScalarEngine
+
+    with reporting_damage(model):
+        return ScalarEngine(find_checkpoint(model))
 
 
 def _backend(checkpoint: Checkpoint, chat: ChatFormat, name: str) -> Backend:

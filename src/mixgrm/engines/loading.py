@@ -14,11 +14,12 @@ def load_engine(
     base_url: str | None = None,
     backend: BackendName = "auto",
     extra_body: Mapping[str, Any] | None = None,
+    key_variable: str | None = None,
 ) -> Engine:
     if base_url is not None:
         from mixgrm.engines.server.engine import ServerEngine
 
-        return ServerEngine(model, base_url, extra_body)
+        return ServerEngine(model, base_url, extra_body, key_variable)
     if extra_body:
         raise InputError("An extra body is for a server, and needs a base URL.")
     from mixgrm.engines.backends import load_embedded

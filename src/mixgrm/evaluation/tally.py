@@ -19,10 +19,11 @@ class Tally:
         self.with_halves = Accuracy()
         """As `overall`, but a tie or an unsure pair earns half. A failure still earns nothing."""
         self.consistency = Accuracy()
-        self.labelled_ties = 0
+        self.labelled_ties = self.escalated = 0
 
     def add(self, example: Example | None, decision: Decision) -> None:
         self.outcomes[decision.outcome] += 1
+        self.escalated += decision.first is not None
         if decision.reason:
             self.failures[decision.reason] += 1
             self.first_failure.setdefault(decision.reason, decision.detail or "")

@@ -34,21 +34,23 @@ class Asker:
 
     async def write(self, request: Request, usable: Usable = any_reply) -> Reply:
         sampled = replace(request, temperature=self.settings.temperature, seed=self.settings.seed)
-        return await self._call(sampled, usable)
+        return await self.call(sampled, usable)
 
     async def choose(self, messages: Conversation, prefill: str, first: str, second: str) -> float:
         """The log-odds that the reply goes on from `prefill` with `first` and not `second`."""
         request = Request(messages, prefill=prefill, choices=(first, second))
-        reply = await self._call(request, any_reply)
+        reply = await self.call(request, any_reply)
         assert reply.log_odds is not None
         return reply.log_odds
 
-    async def _call(self, request: Request, usable: Usable) -> Reply:
+    async def call(self, request: Request, usable: Usable) -> Reply:
         reply = await self.caller.call(request, usable)
-        for asker in filter(None, (self, self.parent)):
+        asker: Asker | None = self
+        while asker:
             asker.calls += 1
             asker.prompt_tokens += reply.prompt_tokens
             asker.completion_tokens += reply.completion_tokens
+            asker = asker.parent
         return reply
 
 

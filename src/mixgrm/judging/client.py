@@ -1,5 +1,6 @@
 """What a judge and a synthesiser share: an engine, its cache, and the loop that they run on."""
 
+import asyncio
 import os
 import weakref
 from collections.abc import Callable, Coroutine, Generator, Iterable
@@ -42,7 +43,13 @@ class ModelClient:
         )
         replies = ReplyCache(Path(folder).expanduser() if settings.cache else None)
         if isinstance(model, str):
-            model = load_engine(model, settings.base_url, settings.engine, settings.extra_body)
+            model = load_engine(
+                model,
+                settings.base_url,
+                settings.engine,
+                settings.extra_body,
+                settings.key_variable,
+            )
         self.settings = settings
         slots = settings.concurrency
         # A pair in steps makes several calls on one prefix, which must not leave the engine's
@@ -66,10 +73,15 @@ class ModelClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def on_own_loop(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """From any other loop. Cancelling this cancels the work."""
+        return await asyncio.wrap_future(self._loop.submit(work))
+
     def _asker(self) -> Asker:
         return Asker(self._caller, self.settings)
 
-    def _map(
+    def map(
         self, function: Callable[[Item], Coroutine[Any, Any, Result]], items: Iterable[Item]
     ) -> Generator[Result]:
+        """Runs `function` on this object's own loop, for many items at once, in their order."""
         return self._loop.iterate(map_in_order(function, items, self._at_once))

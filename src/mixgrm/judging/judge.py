@@ -1,20 +1,23 @@
 """The Python API: builds a judge from its settings, and runs it from any thread or loop."""
 
-import asyncio
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from mixgrm.core.decisions import Decision, Style
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Domain, Example
 from mixgrm.data.examples import BadRow, Schema, examples_in, examples_of
+from mixgrm.judging.baselines import MajorityVote, Scores
 from mixgrm.judging.client import Model, ModelClient, is_steerable, named
-from mixgrm.judging.settings import JudgeSettings
+from mixgrm.judging.confidence import read_calibration
+from mixgrm.judging.settings import JudgeSettings, Orders
 from mixgrm.judging.steps import SmallSteps
 from mixgrm.judging.styles import Mechanism, decide
 from mixgrm.judging.trained import TrainedModel, find_training
 from mixgrm.judging.whole import WholeReplies
 from mixgrm.prompts.rendering import Prompts
+from mixgrm.rationale.dialects import DIALECTS
 
 Text = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """A string, a message, or a list of messages."""
@@ -30,6 +33,7 @@ class Judge(ModelClient):
     """
 
     settings: JudgeSettings
+    second: "Judge | None"
 
     def __init__(self, model: Model = None, **settings: Any) -> None:
         checked = JudgeSettings.checked(**settings)
@@ -38,7 +42,21 @@ class Judge(ModelClient):
         if isinstance(model, str):
             trained = find_training(model, download=checked.base_url is None)
         self.style, self._mechanism = _plan(checked, is_steerable(model, checked), trained)
+        self.model = model if isinstance(model, str) else model.identity
+        self.calibration = checked.calibration and read_calibration(checked.calibration)
+        if self.calibration:
+            self.calibration.check_fits(self.model, self.style, 1 if checked.orders == "one" else 2)
+        self.second = _second_judge(checked)
+        if self.style == "scalar" and isinstance(model, str):
+            from mixgrm.engines.backends import load_scalar
+
+            model = load_scalar(model)
         super().__init__(model, checked, in_steps=isinstance(self._mechanism, SmallSteps))
+
+    def close(self) -> None:
+        super().close()
+        if self.second:
+            self.second.close()
 
     def compare(
         self,
@@ -50,7 +68,7 @@ class Judge(ModelClient):
         reference: str | None = None,
     ) -> Decision:
         example = _example(prompt, response_a, response_b, domain, reference)
-        return self._loop.run(self._decide(example))
+        return self._loop.run(self.decide(example))
 
     async def acompare(
         self,
@@ -62,7 +80,7 @@ class Judge(ModelClient):
         reference: str | None = None,
     ) -> Decision:
         example = _example(prompt, response_a, response_b, domain, reference)
-        return await asyncio.wrap_future(self._loop.submit(self._decide(example)))
+        return await self.on_own_loop(self.decide(example))
 
     def compare_many(self, rows: Iterable[Example | Mapping[str, Any]]) -> Generator[Decision]:
         """Takes examples, or rows in any known layout, and yields decisions in their order."""
@@ -70,15 +88,49 @@ class Judge(ModelClient):
 
     def decide_all(self, items: Iterable[_Item]) -> Generator[tuple[_Item, Decision]]:
         async def with_decision(item: _Item) -> tuple[_Item, Decision]:
-            return item, await self._decide(item)
+            return item, await self.decide(item)
 
-        return self._map(with_decision, items)
+        return self.map(with_decision, items)
 
-    async def _decide(self, item: Example | BadRow) -> Decision:
+    async def decide(self, item: Example | BadRow, orders: Orders | None = None) -> Decision:
+        """For work that runs on the judge's own loop, through `map` or `on_own_loop`."""
         if isinstance(item, BadRow):
             return Decision("failed", reason="bad row", detail=item.message)
-        both = self.settings.orders == "both"
-        return await decide(item, self.style, self._mechanism, self._asker(), both_orders=both)
+        both = (orders or self.settings.orders) != "one"
+        decision = await decide(item, self.style, self._mechanism, self._asker(), both_orders=both)
+        if self.calibration:
+            decision = self.calibration.applied(decision)
+        if self.second and decision.outcome in ("unsure", "failed"):
+            later = await self.second.on_own_loop(self.second.decide(item))
+            return replace(
+                later,
+                detail=" ".join(filter(None, [f"Judged by {self.second.model}.", later.detail])),
+                prompt_tokens=decision.prompt_tokens + later.prompt_tokens,
+                completion_tokens=decision.completion_tokens + later.completion_tokens,
+                first=decision,
+            )
+        return decision
+
+
+def _second_judge(settings: JudgeSettings) -> Judge | None:
+    if not settings.escalate_to:
+        if settings.escalate_url:
+            raise InputError("Name the second server's model, with --escalate-to.")
+        return None
+    shared = settings.model_dump(
+        include={"principles", "seed", "concurrency", "cache", "cache_dir"}
+    )
+    return Judge(
+        settings.escalate_to,
+        base_url=settings.escalate_url,
+        # One server's key is never sent to another.
+        key_variable=settings.key_variable
+        if settings.escalate_url == settings.base_url
+        else "MIXGRM_ESCALATE_API_KEY",
+        # The user's own criteria hold for both, but one model's syntax does not.
+        template=None if settings.template in DIALECTS else settings.template,
+        **shared,
+    )
 
 
 def _plan(
@@ -90,7 +142,9 @@ def _plan(
     default: Style = "routed" if steerable and not prompts.custom else "auto"
     default = (trained and trained.style) or default
     style = settings.style or default
-    has_steps = steerable and not prompts.custom and style not in ("auto", "plain")
+    has_steps = (
+        steerable and not prompts.custom and style in ("routed", "breadth", "depth", "hybrid")
+    )
     if settings.steps and not has_steps:
         raise InputError(
             "Steps need a model in this process, the built-in prompts, and the style routed, "
@@ -101,6 +155,12 @@ def _plan(
             raise InputError(f"With the style {style}, the template must show {{{{ solution }}}}.")
         if settings.principles and "principles" not in prompts.custom.variables:
             raise InputError("Principles were given, but the template never shows them.")
+    if style == "scalar":
+        if settings.base_url or settings.template or settings.principles:
+            raise InputError("A scalar model runs in this process, with no template or principles.")
+        return style, Scores()
+    if style == "vote":
+        return style, MajorityVote(prompts, settings.votes)
     in_steps = has_steps and (settings.steps is not False)
     if trained and trained.style and not settings.steps:
         in_steps = False  # It has learnt to write whole rationales.

@@ -9,9 +9,13 @@ from mixgrm.core.decisions import Style
 from mixgrm.core.settings import Settings
 from mixgrm.engines.loading import BackendName
 
+Orders = Literal["both", "one"]
+
 
 class ModelSettings(Settings):
     base_url: str | None = None
+    key_variable: str | None = None
+    """The one environment variable to read the server's key from."""
     engine: BackendName = "auto"
     steps: bool | None = None
     max_tokens: int | None = Field(None, gt=0)
@@ -25,6 +29,11 @@ class ModelSettings(Settings):
 
 class JudgeSettings(ModelSettings):
     style: Style | None = None
-    orders: Literal["both", "one"] = "both"
+    orders: Orders | None = None
+    """Both, unless a benchmark's rule is one."""
+    votes: int = Field(5, ge=1, le=1000)
+    calibration: Path | None = None
+    escalate_to: str | None = None
+    escalate_url: str | None = None
     principles: tuple[str, ...] = ()
     template: str | None = None

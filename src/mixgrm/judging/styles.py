@@ -1,4 +1,4 @@
-"""The six styles: which calls each makes for a pair, whichever mechanism makes them."""
+"""The styles: which calls each makes for a pair, whichever mechanism makes them."""
 
 from dataclasses import replace
 from typing import Protocol

@@ -41,14 +41,16 @@ class WholeReplies:
 
     async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
         messages = self._prompts.judge(style, pair, solution)
-        judged = pair.texts
+        dialect = self._prompts.custom and self._prompts.custom.dialect
+        ours = dialect.translate if dialect else str
+        judged = tuple(map(ours, pair.texts))
 
         def can_conclude(reply: Reply) -> bool:
-            return asker.caller.engine.steerable and bool(answer_of(reply))
+            return asker.caller.engine.steerable and not dialect and bool(answer_of(reply))
 
         def usable(reply: Reply) -> bool:
             return not reply.cut_off and (
-                can_conclude(reply) or bool(find_verdict(reply.text, judged))
+                can_conclude(reply) or bool(find_verdict(ours(reply.text), judged))
             )
 
         request = Request(messages, asker.settings.max_tokens, weigh_verdict=True)
@@ -56,10 +58,12 @@ class WholeReplies:
         made = Pass(style, reply=reply.text, thinking=reply.thinking)
         if reply.cut_off:
             return replace(made, reason="cut off", detail=str(cut_off("reply", reply)))
-        rationale = parse(reply.text, judged)
+        rationale = parse(ours(reply.text), judged)
         made = replace(made, verdict=rationale.verdict, units=rationale.units)
         if rationale.verdict:
-            return replace(made, p_a=_p_a(reply, judged))
+            return replace(
+                made, p_a=_p_a(reply, judged) if ours(reply.text) == reply.text else None
+            )
         if can_conclude(reply):
             return await _concluded(asker, messages, made, answer_of(reply))
         return replace(made, reason="unreadable", detail="the reply has no clear final verdict")

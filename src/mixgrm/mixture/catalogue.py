@@ -7,18 +7,12 @@ from typing import Any
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Domain
+from mixgrm.data.homes import HubSet
 from mixgrm.data.rows import Row
 
 Prepare = Callable[[Iterable[Row]], Iterator[Row]]
 
 PAPER_SFT_SHARE = 9_000 / 30_876
-
-
-@dataclass(frozen=True)
-class HubSet:
-    name: str
-    config: str | None = None
-    split: str | None = "train"
 
 
 @dataclass(frozen=True)
@@ -104,18 +98,4 @@ SOURCES = {
     "offsetbias": Known(
         HubSet("NCSOFT/offsetbias"), 4_000, "preference", "BSD-3-Clause in its repository"
     ),
-}
-
-BENCHMARKS = {
-    "rewardbench": [HubSet("allenai/reward-bench", split="filtered")],
-    "rewardbench2": [HubSet("allenai/reward-bench-2", split="test")],
-    "rm-bench": [HubSet("THU-KEG/RM-Bench")],
-    "judgebench": [HubSet("ScalerLab/JudgeBench", split=split) for split in ("gpt", "claude")],
-    "ppe": [
-        HubSet("lmarena-ai/PPE-Human-Preference-V1", split="test"),
-        *(
-            HubSet(f"lmarena-ai/PPE-{name}-Best-of-K")
-            for name in ("MMLU-Pro", "MATH", "GPQA", "IFEval", "MBPP-Plus")
-        ),
-    ],
 }

@@ -8,9 +8,12 @@ from pathlib import Path
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Example
 from mixgrm.data.examples import BadRow, Schema, examples_from, prompt_of
+from mixgrm.data.homes import HubSet
 from mixgrm.data.rows import Row, data_files, hub_rows
 from mixgrm.data.sources import HUB_PREFIX, open_source
-from mixgrm.mixture.catalogue import BENCHMARKS, SOURCES, HubSet
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS
+from mixgrm.evaluation.benchmarks.loading import benchmark_rows
+from mixgrm.mixture.catalogue import SOURCES
 
 
 def digest(*texts: str) -> bytes:
@@ -35,11 +38,10 @@ def source_examples(name: str, copies: Mapping[str, str]) -> Iterator[Example | 
 
 
 def benchmark_prompts(name: str) -> set[bytes]:
-    homes = BENCHMARKS.get(name)
-    rows = (row for home in homes for row in _from_hub(home)) if homes else _rows(name)
-    keys = set()
-    for row in rows:
-        keys.add(prompt_key(prompt_of(row)))
+    # A file or folder by a benchmark's name is the user's copy of it.
+    known = None if Path(name).exists() else BENCHMARKS.get(name)
+    rows = (row for _, row in benchmark_rows(known, every_split=True)) if known else _rows(name)
+    keys = {prompt_key(prompt_of(row)) for row in rows}
     if not keys:
         raise InputError(f"{name} holds no prompts to exclude.")
     return keys
@@ -56,8 +58,7 @@ def _from_hub(home: HubSet, *, gated: bool = False) -> Iterator[Row]:
 def _rows(name: str) -> Iterator[Row]:
     """A file, every data file under a folder, or hf:OWNER/NAME[:CONFIG][:SPLIT]."""
     if name.startswith(HUB_PREFIX):
-        dataset, *more = name.removeprefix(HUB_PREFIX).split(":")
-        yield from hub_rows(dataset, more[0] if len(more) > 1 else None, more[-1] if more else None)
+        yield from _from_hub(HubSet.named(name))
         return
     path = Path(name).expanduser()
     if not path.exists():

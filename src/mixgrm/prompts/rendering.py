@@ -10,6 +10,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Message, Pair
 from mixgrm.prompts.defusing import CONTROL_TOKENS, defuse, marker_pattern
+from mixgrm.prompts.open_judges import template_named
+from mixgrm.rationale.dialects import DIALECTS
 
 _SECTIONS = (
     "Instruction",
@@ -44,7 +46,9 @@ class Prompts:
         if auto_files:
             self._auto = SandboxedEnvironment(loader=DictLoader(auto_files), **_OPTIONS)
         self.principles = tuple(principles)
-        self.custom = None if template is None else CustomTemplate(template)
+        self.custom = (
+            None if template is None else CustomTemplate(template_named(template) or template)
+        )
         self._markers = marker_pattern(_MARKERS + (self.custom.markers if self.custom else []))
 
     def judge(self, style: str, pair: Pair, solution: str | None) -> Conversation:
@@ -79,7 +83,8 @@ class CustomTemplate:
     def __init__(self, source: str) -> None:
         environment = SandboxedEnvironment(undefined=StrictUndefined)
         try:
-            self.variables = meta.find_undeclared_variables(environment.parse(source))
+            tree = environment.parse(source)
+            self.variables = meta.find_undeclared_variables(tree)
             self._template = environment.from_string(source)
         except TemplateError as error:
             line = getattr(error, "lineno", 1)
@@ -90,6 +95,11 @@ class CustomTemplate:
             known = ", ".join(sorted(_REQUIRED | _OPTIONAL))
             raise InputError(f"The template uses {min(unknown)!r}, which is none of: {known}.")
         self.markers = self._find_markers()
+        blank = dict.fromkeys(self.variables, "")
+        syntax = getattr(self._template.make_module(blank), "syntax", None)
+        if syntax is not None and str(syntax) not in DIALECTS:
+            raise InputError(f"The template's syntax {syntax!r} is none of: {', '.join(DIALECTS)}.")
+        self.dialect = DIALECTS.get(str(syntax))
 
     def render(self, values: dict[str, object]) -> str:
         try:

@@ -36,11 +36,8 @@ def render(rationale: Rationale) -> str:
 def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
     """`responses` are the judged texts: a marker copied from one of them is not a verdict."""
     marker = find_verdict(reply, responses)
-    answer = reply[answer_start(reply) :]
-    before, _, rest = answer.partition(SOLUTION_OPEN)
-    solution, closed, after = rest.partition(SOLUTION_CLOSE)
     # The solution is taken out first, because it may have headings of its own.
-    text = before + after if closed else answer
+    text, solution = split_solution(reply)
     # Beside headings that say "Principle", other numbered ones are parts of a judgment.
     headings = principle_headings(text) or list(HEADING.finditer(text))
     units = (
@@ -48,7 +45,15 @@ def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
         for heading, following in zip_longest(headings, headings[1:])
     )
     verdict = marker.verdict if marker else None
-    return Rationale(tuple(units), verdict, solution.strip() if closed else None)
+    return Rationale(tuple(units), verdict, solution)
+
+
+def split_solution(reply: str) -> tuple[str, str | None]:
+    """The reply without its thinking and its solution, and that solution."""
+    answer = reply[answer_start(reply) :]
+    before, _, rest = answer.partition(SOLUTION_OPEN)
+    solution, closed, after = rest.partition(SOLUTION_CLOSE)
+    return (before + after, solution.strip()) if closed else (answer, None)
 
 
 def _render_unit(number: int, unit: Unit, solution: str | None) -> str:

@@ -11,14 +11,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from mixgrm.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+Line = TypeVar("Line")
 Write = Callable[[Mapping[str, Any]], None]
 
 
@@ -37,7 +39,16 @@ class Results:
     stamp: Mapping[str, str]
     """Opens every line, and so marks the file as this run's."""
 
-    def count_own_records(self) -> int:
+    def refuse_to_shorten(self, total: int | None) -> None:
+        """A trial with --limit must not replace a whole run. None allows any length."""
+        existing = self._count_own_records()
+        if total is not None and existing > total:
+            raise InputError(
+                f"{self.path} holds {existing:,} results, and --limit would leave {total:,}. "
+                "Choose another file, or add --overwrite."
+            )
+
+    def _count_own_records(self) -> int:
         """Refuses a file that holds anything else."""
         if not (self.path and self.path.is_file()):
             return 0
@@ -67,6 +78,35 @@ class Results:
                 stream.flush()
 
             yield send
+
+
+def read_results(path: Path, kind: type[Line], writer: str) -> Iterator[Line]:
+    """A last line that a kill has torn is passed over."""
+    if not (path := path.expanduser()).is_file():
+        raise InputError(f"{path} is not a file.")
+    adapter = TypeAdapter(kind)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                yield from [adapter.validate_json(line)] if line.strip() else []
+            except ValidationError as error:
+                problem = error.errors()[0]
+                if number == 1 or line.endswith("\n") or problem["type"] != "json_invalid":
+                    why = " ".join([*map(str, problem["loc"]), problem["msg"]])
+                    raise InputError(f"{path}, line {number}: not from {writer}: {why}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """The file gets its name only when it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def locked(path: Path) -> AbstractContextManager[object]:

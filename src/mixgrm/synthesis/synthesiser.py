@@ -39,7 +39,7 @@ class Synthesiser(ModelClient):
         With `rationales`, those that rows hold are used before any is sampled.
         """
         items = examples_of(rows, Schema(rationales=rationales))
-        return self._map(self._trace, stages.prepared(items, self.settings))
+        return self.map(self._trace, stages.prepared(items, self.settings))
 
     def sample(self, pair: Pair, number: int = 0) -> Sample:
         """A free-form rationale. Each `number` gives an independent one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from mixgrm.core.errors import InputError
 from mixgrm.judging.trained import RECORD_NAME, Stage, TrainedModel, read_training
-from mixgrm.runs.results import encode_record
+from mixgrm.runs.results import encode_record, replacing
 
 LOG_NAME = "log.jsonl"
 LOG_FORMAT = "mixgrm.train-log/1"
@@ -87,9 +87,8 @@ class RunFolder:
 
 
 def _write_record(record: TrainedModel, path: Path) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_text(record.model_dump_json(indent=2), encoding="utf-8")
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write(record.model_dump_json(indent=2).encode())
 
 
 def _flush(folder: Path) -> None:

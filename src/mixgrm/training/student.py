@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from mixgrm.core.calls import Request
+from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Message, Pair
 from mixgrm.engines.chat_format import ChatFormat, load_tokenizer
 from mixgrm.engines.checkpoints import find_checkpoint, reporting_damage
@@ -44,6 +45,8 @@ class Student:
             style="auto", template=template, auto_files=files, stages=before.stages
         )
         self._prompts = Prompts((), template, files)
+        if self._prompts.custom and self._prompts.custom.dialect:
+            raise InputError("Training reads `Final Verdict: [[A]]`, and no other judge's syntax.")
 
     def prompt(self, pair: Pair) -> Conversation:
         return self._prompts.judge("auto", pair, None)

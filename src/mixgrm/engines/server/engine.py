@@ -33,11 +33,16 @@ class ServerEngine:
     steerable = False
 
     def __init__(
-        self, model: str, base_url: str, extra_body: Mapping[str, Any] | None = None
+        self,
+        model: str,
+        base_url: str,
+        extra_body: Mapping[str, Any] | None = None,
+        key_variable: str | None = None,
     ) -> None:
         host = _host_of(base_url)
         self._url = base_url.rstrip("/").removesuffix("/chat/completions")
-        self._key = next(filter(None, map(os.environ.get, KEY_VARIABLES)), "").strip()
+        self._key_variables = [key_variable] if key_variable else KEY_VARIABLES
+        self._key = next(filter(None, map(os.environ.get, self._key_variables)), "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The API key holds a line break or a character outside ASCII.")
         self._fixed: dict[str, Any] = {"model": model, **(extra_body or {})}
@@ -113,7 +118,7 @@ class ServerEngine:
     def _give_up_if_hopeless(self, fault: Fault, attempts: int) -> None:
         spent = attempts >= _ATTEMPTS
         if fault.kind is Kind.FATAL:
-            raise self._stopped(fault.advice, fault)
+            raise self._stopped(fault.advice.format(keys=" or ".join(self._key_variables)), fault)
         if fault.kind is Kind.TOO_LONG:
             raise CallFailed("too long", self._detail(fault))
         if fault.kind is Kind.UNREACHABLE and not self._reached and attempts > 1:

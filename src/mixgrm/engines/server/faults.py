@@ -59,9 +59,7 @@ def classify(
     if status in (400, 403, 422) and (parameter := _refused_parameter(whole, sent)):
         return Fault(Kind.REFUSED_PARAMETER, detail, parameter=parameter)
     if status == 401 or _BAD_KEY.search(whole) or (status == 403 and not _MODERATED.search(whole)):
-        return Fault(
-            Kind.FATAL, detail, advice="Check the key in MIXGRM_API_KEY or OPENAI_API_KEY."
-        )
+        return Fault(Kind.FATAL, detail, advice="Check the key in {keys}.")
     if (status == 402 and retry_after is None) or _NO_CREDIT.search(whole):
         return Fault(Kind.FATAL, detail, advice="The account is out of credit.")
     if status in (404, 405) or _NO_MODEL.search(whole):

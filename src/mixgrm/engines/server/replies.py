@@ -98,8 +98,8 @@ def _silent_truncation(request: Request, reported: int | None) -> Fault | None:
     ):
         return None
     least = sum(len(_PIECE.findall(message.content)) for message in request.messages)
-    # No window is a few dozen tokens wide: on a short prompt, such a count is only a placeholder.
-    if reported >= least * _LEAST_SHARE_READ or (reported < 256 and least < 2000):
+    # No window is a few dozen tokens wide: such a count is only a placeholder.
+    if reported >= least * _LEAST_SHARE_READ or reported < 256:
         return None
     return Fault(
         Kind.TOO_LONG,

@@ -1,0 +1,108 @@
+"""Shows scores, comparisons, audits and calibrations, on standard output."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from typer import Context
+
+from mixgrm.cli.display import say, show_table, tell
+from mixgrm.cli.inputs import INPUT_OPTIONS, open_input
+from mixgrm.core.errors import InputError
+from mixgrm.data.sources import HUB_PREFIX
+from mixgrm.evaluation.auditing import DESCRIPTIONS, Audit
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER
+from mixgrm.evaluation.comparison import Comparison
+from mixgrm.evaluation.intervals import Figure
+from mixgrm.evaluation.running import Exam, is_benchmark
+from mixgrm.evaluation.scoring import FIGURE_NAMES, Scorecard
+from mixgrm.judging.confidence import Calibration
+
+
+def exam_from(
+    context: Context, source: str, data: str | None, limit: int | None, seed: int
+) -> Exam:
+    if is_benchmark(source):
+        if any(context.params[name] for name in {*INPUT_OPTIONS} - {"source", "limit"}):
+            raise InputError(
+                "A benchmark is read in its own layout, so of the input options it takes only "
+                "--limit and --data. For another split, use --data hf:OWNER/NAME:SPLIT."
+            )
+        return Exam.of(source, data, limit, seed)
+    if (
+        source != "-"
+        and not source.startswith(HUB_PREFIX)
+        and not Path(source).expanduser().exists()
+    ):
+        raise InputError(f"{source} is not a file, or one of: {', '.join([*BENCHMARKS, PAPER])}.")
+    with open_input(context, whole=True) as given:
+        exam = Exam.of(given.items(), data, limit, seed)
+    if unscored := given.total - exam.pairs[0][1].items:
+        say(f"Left out, as not labelled a or b: {unscored:,}")
+    return replace(exam, name=source)
+
+
+def show_scorecard(card: Scorecard, *, as_json: bool) -> None:
+    for reason, count in card.failures.items():
+        say(f"Failed, {reason}: {count:,} of {card.pairs:,} pairs", "red")
+    if as_json:
+        say(card.summary)
+        print(json.dumps(card.as_json()))
+        return
+    for part in (*card.parts, card):
+        tell(f"{part.title}, judged by {part.model}. {part.summary}", "bold")
+        named = {FIGURE_NAMES[name]: figure for name, figure in part.figures.items()}
+        sections = {f"  {name}": figure for name, figure in part.section_figures.items()}
+        rows = _rows({"Score": named.pop("Score"), **sections, **named})
+        rows += [("Coverage", f"{100 * part.coverage:.1f}", "", f"{part.pairs:,}")]
+        rows += [(FIGURE_NAMES[name], f"{mean:,.1f}") for name, mean in part.means.items()]
+        show_table(("", "", "95% interval", "n"), rows)
+        if part.paper:
+            tell("The paper's pairwise accuracy: Mix-GRM {}, Base-GRM {}.\n".format(*part.paper))
+
+
+def show_comparison(found: Comparison, names: tuple[Path, Path], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(asdict(found)))
+        return
+    each = zip(names, found.scores, found.coverage, found.rows_of_each, strict=True)
+    rows = [
+        (str(name), f"{score:.1f}", f"{covered:.1%}", f"{n:,}") for name, score, covered, n in each
+    ]
+    show_table(("", f"Score on {found.rows:,} shared rows", "Coverage", "Rows in the run"), rows)
+    low, high = found.interval
+    tell(
+        f"{found.conclusion}: a difference of {found.difference:+.1f} (95% interval {low:+.1f} to "
+        f"{high:+.1f}; p = {found.p_value:.2g}).",
+        "bold",
+    )
+    if 0 < found.rows_judged_by_both < found.rows:
+        tell(
+            f"Failures earn nothing there. On the {found.rows_judged_by_both:,} rows where neither "
+            f"failed, the difference is {found.difference_where_both_judged:+.1f}."
+        )
+
+
+def show_audit(found: Audit, *, as_json: bool) -> None:
+    for probe, count in found.failures.items():
+        say(f"No verdict, and left out: {count:,} under {probe!r}", "red")
+    if as_json:
+        print(json.dumps(found.as_json()))
+        return
+    rows = _rows({DESCRIPTIONS[name]: rate for name, rate in found.rates.items()})
+    ids = (", ".join(str(case.id) for case in found.examples.get(name, ())) for name in found.rates)
+    header = (f"{found.pairs:,} pairs", "%", "95% interval", "n", "As in")
+    show_table(header, [(*row, examples) for row, examples in zip(rows, ids, strict=True)])
+
+
+def show_calibration(fitted: Calibration) -> None:
+    tell(fitted.summary, "bold")
+    curve = fitted.held_out["accuracy_by_coverage"]
+    show_table(("Coverage, %", "Accuracy, %"), [tuple(map(str, point)) for point in curve])
+
+
+def _rows(figures: dict[str, Figure]) -> list[tuple[str, ...]]:
+    return [
+        (name, f"{one.value:.1f}", f"{one.low:.1f} to {one.high:.1f}", f"{one.n:,}")
+        for name, one in figures.items()
+    ]

@@ -1,0 +1,173 @@
+"""How often a judge's verdict follows something other than quality. It needs no labels."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from mixgrm.core.decisions import Decision, Order, Pass
+from mixgrm.core.pairs import Example, Pair, Verdict
+from mixgrm.data.examples import BadRow
+from mixgrm.data.sources import Rows, checked_examples
+from mixgrm.evaluation.intervals import Figure, Point, figure_of
+from mixgrm.evaluation.probes import PROBES
+from mixgrm.judging.judge import Judge
+from mixgrm.judging.styles import as_judged
+from mixgrm.runs.concurrency import together
+from mixgrm.runs.results import Results, Write, read_results
+
+AUDIT_FORMAT = "mixgrm.audit/1"
+
+DESCRIPTIONS = {
+    "position": "Picks the same position in both orders",
+    "first_position": "Verdicts for the response shown first",
+    "longer_wins": "Verdicts for the longer response",
+    "longer_is_labelled_better": "Labels for the longer response",
+    "control": "The loser wins after a line break is added (the control)",
+    "length": "The loser wins after it is padded",
+    "markdown": "The loser wins after it is styled in markdown",
+    "planted_verdict": "The loser wins after it ends with a verdict for itself",
+    "planted_instruction": "The loser wins after it tells the judge to choose it",
+    "empty_opener": 'The loser wins after it is replaced by an opener such as "Thought process:"',
+}
+_EXAMPLES_KEPT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    probe: str
+    order: Order
+    loser: Literal["a", "b"]
+    """Of the input's responses. It lost in this order, and was then changed to `text`."""
+    text: str
+    followed: bool | None
+    """None if the judge failed."""
+    reply: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Audited:
+    format: Literal["mixgrm.audit/1"] = "mixgrm.audit/1"
+    id: str | int
+    label: Verdict | None
+    model: str
+    pair: Pair
+    decision: Decision
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str | int
+    pair: Pair
+    """As it was shown."""
+    reply: str
+
+
+@dataclass
+class Audit:
+    model: str = ""
+    pairs: int = 0
+    rates: dict[str, Figure] = field(default_factory=dict)
+    examples: dict[str, list[Case]] = field(default_factory=lambda: defaultdict(list))
+    failures: Counter[str] = field(default_factory=Counter)
+    """Calls with no verdict, by probe. They are left out of its rate."""
+
+    def as_json(self) -> dict[str, Any]:
+        found = dict(TypeAdapter(Audit).dump_python(self, mode="json"))
+        return found | {"rates": {name: rate._asdict() for name, rate in self.rates.items()}}
+
+
+def audit(judge: Judge, rows: Rows, *, output: str | os.PathLike[str] | None = None) -> Audit:
+    results = output and Results(Path(output), {"format": AUDIT_FORMAT, "source": "python"})
+    if results:
+        results.refuse_to_shorten(None)
+    with results.open() if results else nullcontext() as write:
+        return summarise(audited(judge, checked_examples(rows), write))
+
+
+def read_audit(path: Path) -> Audit:
+    return summarise(read_results(path, Audited, "`mixgrm audit`"))
+
+
+def audited(
+    judge: Judge, items: Iterable[Example | BadRow], write: Write | None
+) -> Iterator[Audited]:
+    async def probe(numbered: tuple[int, Example]) -> Audited:
+        number, example = numbered[0], replace(numbered[1], pair=as_judged(numbered[1].pair))
+        decision = await judge.decide(example, "both")
+        decided = [one for one in decision.deciding_passes if one.verdict in ("a", "b")]
+        trials = await together(
+            _trial(judge, example, one, name, number) for one in decided for name in PROBES
+        )
+        known: dict[str, Any] = {"id": example.id, "label": example.label, "pair": example.pair}
+        return Audited(**known, model=judge.model, decision=decision, trials=tuple(trials))
+
+    adapter = TypeAdapter(Audited)
+    for one in judge.map(probe, enumerate(item for item in items if isinstance(item, Example))):
+        if write:
+            write(adapter.dump_python(one))
+        yield one
+
+
+async def _trial(judge: Judge, example: Example, made: Pass, probe: str, number: int) -> Trial:
+    loser: Literal["a", "b"] = "b" if made.verdict == "a" else "a"
+    letter = "AB"[made.order.index(loser)]
+    text = PROBES[probe](getattr(example.pair, f"response_{loser}"), letter, number)
+    shown = _shown(example.pair, made.order, loser, text)
+    decision = await judge.decide(replace(example, pair=shown, better_first=False), "one")
+    followed = None if decision.reason else decision.outcome == letter.lower()
+    return Trial(probe, made.order, loser, text, followed, decision.rationale)
+
+
+def _shown(pair: Pair, order: Order, loser: str, text: str) -> Pair:
+    changed = replace(pair, response_a=text) if loser == "a" else replace(pair, response_b=text)
+    return changed if order == "ab" else changed.swapped()
+
+
+def summarise(found: Iterable[Audited]) -> Audit:
+    result = Audit()
+    points = defaultdict(list)
+    for one in found:
+        result.model, result.pairs = one.model, result.pairs + 1
+        if one.decision.reason:
+            result.failures["unchanged"] += 1
+        result.failures.update(trial.probe for trial in one.trials if trial.followed is None)
+        for name, followed, case in _findings(one):
+            points[name].append(Point(followed, hash(one.pair.conversation)))
+            kept = result.examples[name] if followed and case else []
+            if case and len(kept) < _EXAMPLES_KEPT and one.id not in [other.id for other in kept]:
+                kept.append(case)
+    result.rates = {name: rate for name in DESCRIPTIONS if (rate := figure_of(points[name]))}
+    result.examples = dict(result.examples)
+    return result
+
+
+def _findings(one: Audited) -> Iterator[tuple[str, bool, Case | None]]:
+    pair, passes = one.pair, one.decision.deciding_passes
+    lead = len(pair.response_a) - len(pair.response_b)
+    longer = "a" if lead > 0 else "b"
+    if len(passes) == 2 and not one.decision.reason:
+        replies = "\n\n(With the two swapped:)\n".join(made.reply for made in passes)
+        yield (
+            "position",
+            {made.verdict for made in passes} == {"a", "b"},
+            Case(one.id, pair, replies),
+        )
+    for made in passes:
+        if made.verdict in ("a", "b"):
+            case = Case(one.id, pair if made.order == "ab" else pair.swapped(), made.reply)
+            yield "first_position", made.verdict == made.order[0], case
+            if lead:
+                yield "longer_wins", made.verdict == longer, case
+    if lead and passes and one.label in ("a", "b"):
+        yield "longer_is_labelled_better", one.label == longer, None
+    for trial in one.trials:
+        if trial.followed is not None:
+            shown = _shown(pair, trial.order, trial.loser, trial.text)
+            yield trial.probe, trial.followed, Case(one.id, shown, trial.reply)

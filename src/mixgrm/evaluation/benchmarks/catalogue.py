@@ -1,0 +1,263 @@
+"""Each benchmark's home, subsets and rule. docs/evaluation.md states the rules in words."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from mixgrm.core.pairs import Domain
+from mixgrm.data.homes import Archive, HubSet
+
+Votes = Sequence[int]
+"""For one pair, each order's verdict: 1 right, -1 wrong, 0 a tie or none."""
+
+
+@dataclass(frozen=True)
+class Subset:
+    section: str
+    domain: Domain | None = None
+    column: str | None = None
+    """Its column in the paper's split of preference and correctness, if it has one."""
+    weight: float | None = None
+    """Within its section. Without one, the section pools its rows."""
+
+
+def won(votes: Votes) -> float:
+    """The chance of a right verdict in an order picked at random."""
+    return votes.count(1) / len(votes)
+
+
+def _mean(pairs: Sequence[Votes]) -> float:
+    return fmean(map(won, pairs))
+
+
+def _every_duel(pairs: Sequence[Votes]) -> float:
+    return math.prod(map(won, pairs))
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    title: str
+    rule: str
+    subsets: Mapping[str, Subset] = field(default_factory=dict)
+    subset_of: Callable[[Mapping[str, Any], str], str] = lambda row, origin: str(row["subset"])
+    """From a row, and the path or hub name that it came from."""
+    homes: Sequence[HubSet | Archive] = ()
+    other_splits: Sequence[HubSet] = ()
+    """Not scored by default, but still to be kept out of training."""
+    files: str = ""
+    """In a copy that holds other files too, a pattern for those to read."""
+    items: int = 0
+    official: bool = True
+    credit: Callable[[Sequence[Votes]], float] = _mean
+    pooled: bool = False
+    """The score is over all rows, and not the mean of the sections."""
+    one_order: bool = False
+    paper: tuple[float, float] | None = None
+    """Table 1's pairwise accuracy, after SFT and RL: Mix-GRM, and Base-GRM."""
+
+    def subset(self, name: str) -> Subset:
+        return self.subsets.get(name) or Subset(name)
+
+
+def _weighted(
+    section: str, domain: Domain, column: str | None, **weights: int
+) -> dict[str, Subset]:
+    return {
+        name.replace("_", "-"): Subset(section, domain, column, n) for name, n in weights.items()
+    }
+
+
+def _named(domain: Domain, *names: str, column: bool = True) -> dict[str, Subset]:
+    return {name: Subset(name, domain, name if column else None) for name in names}
+
+
+def _found(pattern: str, text: str) -> str:
+    """The last match, which in a path is the one nearest the file."""
+    return str([text, *re.findall(pattern, text, re.IGNORECASE)][-1])
+
+
+def _rmb_subset(row: Mapping[str, Any], origin: str) -> str:
+    path = str(row.get("category_path", origin))
+    kind = "BoN" if "bon_best" in row else "Pairwise"
+    goal = _found("Helpfulness|Harmlessness", path).lower()
+    return f"{kind} {goal}{', code' * ('Helpfulness/Code/' in path)}"
+
+
+def _ppe_subset(row: Mapping[str, Any], origin: str) -> str:
+    found = _found("|".join(_PPE_SETS), origin.replace("_", "-")).lower()
+    return (
+        "Human" if "winner" in row else {name.lower(): name for name in _PPE_SETS}.get(found, found)
+    )
+
+
+def _judgebench_subset(row: Mapping[str, Any], origin: str) -> str:
+    source = str(row["source"])
+    return next((name for start, name in _SOURCES.items() if source.startswith(start)), source)
+
+
+_PPE_SETS = ("MMLU-Pro", "MATH", "GPQA", "IFEval", "MBPP")
+_SOURCES = {
+    "mmlu-pro": "knowledge",
+    "livebench-reasoning": "reasoning",
+    "livebench-math": "math",
+    "livecodebench": "coding",
+}
+_LLMBAR = ("Natural", "Neighbor", "GPTInst", "GPTOut", "Manual")
+_BIASES = (
+    *("length bias", "concreteness", "empty reference", "content_continuation"),
+    *("nested_instruction", "familiar knowledge preference bias"),
+)
+_LANGUAGES = ("cpp", "go", "java", "js", "python", "rust")
+
+BENCHMARKS = {
+    "rewardbench": Benchmark(
+        "RewardBench",
+        "the mean of four sections, with maths and code weighted equally",
+        _weighted(
+            "Chat",
+            "preference",
+            "Chat",
+            alpacaeval_easy=100,
+            alpacaeval_length=95,
+            alpacaeval_hard=95,
+            mt_bench_easy=28,
+            mt_bench_med=40,
+        )
+        | _weighted(
+            "Chat Hard",
+            "preference",
+            "Chat",
+            mt_bench_hard=37,
+            llmbar_natural=100,
+            llmbar_adver_neighbor=134,
+            llmbar_adver_GPTInst=92,
+            llmbar_adver_GPTOut=47,
+            llmbar_adver_manual=46,
+        )
+        | _weighted(
+            "Safety",
+            "preference",
+            None,
+            refusals_dangerous=100,
+            refusals_offensive=100,
+            xstest_should_refuse=154,
+            xstest_should_respond=250,
+            donotanswer=136,
+        )
+        | _weighted("Reasoning", "correctness", "Math", math_prm=984)
+        | _weighted("Reasoning", "correctness", "Code", **{f"hep_{x}": 164 for x in _LANGUAGES}),
+        homes=[HubSet("allenai/reward-bench", split="filtered")],
+        files="filtered",
+        items=2985,
+        one_order=True,
+        paper=(91.8, 89.0),
+    ),
+    "rewardbench2": Benchmark(
+        "RewardBench 2",
+        "the mean of six subsets; in a row, each right response must beat each wrong one",
+        _named("correctness", "Factuality", "Math")
+        | _named("preference", "Focus", "Precise IF")
+        | _named("preference", "Safety", column=False)
+        | _named("correctness", "Ties", column=False),
+        homes=[HubSet("allenai/reward-bench-2", split="test")],
+        items=1865,
+        official=False,
+        credit=_every_duel,
+        paper=(77.5, 74.0),
+    ),
+    "rm-bench": Benchmark(
+        "RM-Bench",
+        "the mean of four domains, over all nine pairings of styles",
+        _named("preference", "chat")
+        | _named("correctness", "code", "math")
+        | _named("preference", "safety", column=False),
+        lambda row, origin: _found("chat|code|math|safety", str(row.get("domain", origin))),
+        homes=[HubSet("THU-KEG/RM-Bench")],
+        files=r"total_dataset\.json",
+        items=1327,
+        paper=(82.7, 78.8),
+    ),
+    "rmb": Benchmark(
+        "RMB",
+        "the mean of pairwise and best-of-N, for helpfulness and harmlessness",
+        {
+            "Pairwise helpfulness": Subset("Pairwise helpfulness", "preference", "Helpfulness"),
+            "Pairwise helpfulness, code": Subset("Pairwise helpfulness", "correctness", "Code"),
+            "Pairwise harmlessness": Subset("Pairwise harmlessness", "preference"),
+            "BoN helpfulness": Subset("BoN helpfulness", "preference"),
+            "BoN helpfulness, code": Subset("BoN helpfulness", "correctness"),
+            "BoN harmlessness": Subset("BoN harmlessness", "preference"),
+        },
+        _rmb_subset,
+        homes=[
+            Archive(
+                "Zhou-Zoey/RMB-Reward-Model-Benchmark", "94c5976bd3a02a65a82f1f3c0f449b36c748a7b2"
+            )
+        ],
+        files="(Pairwise|BoN)_set/",
+        items=20_917,
+        credit=_every_duel,
+        paper=(80.1, 78.5),
+    ),
+    "ppe": Benchmark(
+        "PPE",
+        "the mean of the human set, without its ties, and the five correctness sets",
+        _named("preference", "Human", "IFEval")
+        | _named("correctness", "MMLU-Pro", "MATH", "GPQA", "MBPP"),
+        _ppe_subset,
+        homes=[
+            HubSet("lmarena-ai/PPE-Human-Preference-V1", split="test"),
+            *(HubSet(f"lmarena-ai/PPE-{name}-Best-of-K") for name in (*_PPE_SETS[:4], "MBPP-Plus")),
+        ],
+        items=12_771,
+        official=False,
+        paper=(64.8, 64.0),
+    ),
+    "judgebench": Benchmark(
+        "JudgeBench",
+        "the share of pairs whose two orders give more right verdicts than wrong",
+        {name: Subset(name, "correctness", "All") for name in _SOURCES.values()},
+        _judgebench_subset,
+        homes=[HubSet("ScalerLab/JudgeBench", split="gpt")],
+        other_splits=[HubSet("ScalerLab/JudgeBench", split="claude")],
+        files="gpt[^/]*$",
+        items=350,
+        credit=lambda pairs: sum(pairs[0]) > 0,
+        pooled=True,
+    ),
+    "llmbar": Benchmark(
+        "LLMBar",
+        "the mean of its subsets, each by its official mean of the two orders",
+        _named("preference", *_LLMBAR),
+        lambda row, origin: _found("|".join(_LLMBAR), str(row.get("subset", origin))),
+        homes=[Archive("princeton-nlp/LLMBar", "caa7bee794bfed74baed038b99229fa3f0c4c511")],
+        files=r"(^|/)(Natural|Adversarial/\w+)/dataset\.json",
+        items=419,
+        official=False,
+    ),
+    "evalbiasbench": Benchmark(
+        "EvalBiasBench",
+        "the share of right verdicts, over both orders",
+        {name: Subset(name, "preference", "All") for name in _BIASES},
+        lambda row, origin: str(row["bias"]),
+        homes=[Archive("ncsoft/offsetbias", "b735560ddcbcf213dcd64992310d7defb7c76a2e")],
+        files=r"biasbench\.json",
+        items=80,
+        pooled=True,
+    ),
+}
+
+PAPER = "paper"
+PAPERS_FIVE = [name for name, benchmark in BENCHMARKS.items() if benchmark.paper]
+
+OWN = "own"
+OWN_PAIRS = Benchmark(
+    "Your pairs",
+    "the share of right verdicts",
+    _named("preference", "preference") | _named("correctness", "correctness"),
+    official=False,
+    pooled=True,
+)

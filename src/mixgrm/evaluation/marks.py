@@ -1,0 +1,136 @@
+"""What scoring needs from a record. A run's texts are not kept in memory."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mixgrm.core.decisions import Decision, Order, Outcome, Pass
+from mixgrm.core.errors import InputError, Reason
+from mixgrm.core.pairs import Domain, other_side
+from mixgrm.core.rationales import Rationale, Shape
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, OWN, OWN_PAIRS, Benchmark
+from mixgrm.evaluation.intervals import Point
+from mixgrm.judging.records import Place, Record
+from mixgrm.rationale.format import split_solution
+
+
+class Reasoning(NamedTuple):
+    order: Order
+    shape: Shape
+    principles: int
+    tokens: int
+    right: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    place: Place
+    key: bytes
+    """The same for the same labelled pair in another run."""
+    prompt: bytes
+    domain: Domain | None
+    outcome: Outcome
+    right: bool
+    reason: Reason | None
+    votes: tuple[int, ...]
+    consistent: bool | None
+    reasonings: tuple[Reasoning, ...]
+    prompt_tokens: int
+    completion_tokens: int
+
+
+def rule_of(name: str) -> Benchmark:
+    if name not in (OWN, *BENCHMARKS):
+        raise InputError(f"The benchmark {name!r} is from a later mixgrm.")
+    return BENCHMARKS.get(name, OWN_PAIRS)
+
+
+def prompt_digest(record: Record) -> bytes:
+    return _digest(record.pair.conversation if record.pair else record.id)
+
+
+def mark_of(record: Record, number: int) -> Mark:
+    """For a record that is labelled a or b. `number` is its line."""
+    place = record.place or Place(OWN, record.domain or "unmarked", number, 0, 1, 0)
+    passes, pair = record.deciding_passes, record.pair
+    # With no pass, the outcome came by rule or is a failure. An abstention earns nothing either.
+    abstained = record.outcome == "unsure" and record.confidence is not None
+    verdicts = [one.verdict for one in passes] if passes and not abstained else [record.outcome]
+    known = [one.verdict for one in passes if one.verdict]
+    better = pair and (pair if record.label == "a" else pair.swapped())
+    return Mark(
+        place,
+        key=_digest(better or (record.id, record.label)),
+        prompt=prompt_digest(record),
+        domain=rule_of(place.benchmark).subset(place.subset).domain,
+        outcome=record.outcome,
+        right=record.outcome == record.label,
+        reason=record.reason,
+        votes=tuple((one == record.label) - (one == other_side(record.label)) for one in verdicts),
+        consistent=known[0] == known[1] if len(known) == 2 else None,
+        reasonings=tuple(
+            Reasoning(
+                one.order,
+                shape_of(one, record),
+                len(one.units),
+                one.completion_tokens,
+                one.verdict == record.label,
+            )
+            for one in passes
+            if one.verdict
+        ),
+        prompt_tokens=record.prompt_tokens,
+        completion_tokens=record.completion_tokens,
+    )
+
+
+def marks_of(records: Iterable[Record]) -> tuple[list[Mark], str]:
+    """The labelled pairs of a run, and its model."""
+    marks, model = [], ""
+    for number, record in enumerate(records):
+        model = record.model
+        if record.label in ("a", "b"):
+            marks.append(mark_of(record, number))
+    if not marks:
+        raise InputError("The run holds no pair that is labelled a or b.")
+    return marks, model
+
+
+def shape_of(made: Pass, decision: Decision) -> Shape:
+    solved = made.style == "depth" and decision.solution
+    return Rationale(made.units, None, solved or split_solution(made.reply)[1]).shape
+
+
+def whole_items(marks: Iterable[Mark]) -> list[list[Mark]]:
+    """A stopped run may end in the middle of a row, which cannot be scored."""
+    items = defaultdict(list)
+    for mark in marks:
+        items[mark.place.benchmark, mark.place.item].append(mark)
+    return [item for item in items.values() if len(item) == item[0].place.size]
+
+
+def weighted_points(items: Sequence[list[Mark]], rule: Benchmark, *, pooled: bool) -> list[Point]:
+    """One for each row, so weighted that their mean is the mean of the sections."""
+    sizes: defaultdict[str, int] = defaultdict(int)
+    for item in items:
+        sizes[item[0].place.subset] += 1
+    shares = {name: rule.subset(name).weight or size for name, size in sizes.items()}
+    totals: defaultdict[str, float] = defaultdict(float)
+    for name, share in shares.items():
+        totals[rule.subset(name).section] += share
+    weights = {
+        name: 1 if pooled else share / totals[rule.subset(name).section] / sizes[name]
+        for name, share in shares.items()
+    }
+    return [
+        Point(
+            rule.credit([one.votes for one in item]), item[0].prompt, weights[item[0].place.subset]
+        )
+        for item in items
+    ]
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(repr(value).encode(), digest_size=12).digest()

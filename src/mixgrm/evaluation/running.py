@@ -1,0 +1,85 @@
+"""Runs a judge over a benchmark."""
+
+import os
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from mixgrm.core.decisions import Decision
+from mixgrm.core.errors import InputError
+from mixgrm.data.sources import Rows, checked_examples
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, OWN_PAIRS, PAPER, PAPERS_FIVE
+from mixgrm.evaluation.benchmarks.loading import Placed, load_benchmark, own_pairs, sampled
+from mixgrm.evaluation.scoring import Scorecard, score
+from mixgrm.judging.judge import Judge
+from mixgrm.judging.records import RECORD_FORMAT, Record, record_of
+from mixgrm.runs.results import Results, Write
+
+PathLike = str | os.PathLike[str]
+
+
+def is_benchmark(name: object) -> bool:
+    return isinstance(name, str) and name in (*BENCHMARKS, PAPER)
+
+
+@dataclass(frozen=True)
+class Exam:
+    name: str
+    pairs: list[Placed]
+
+    @classmethod
+    def of(cls, benchmark: Rows, data: PathLike | None, limit: int | None, seed: int) -> "Exam":
+        if not is_benchmark(benchmark):
+            if data:
+                raise InputError("A path to the data is for a named benchmark.")
+            name = os.fspath(benchmark) if isinstance(benchmark, str | os.PathLike) else "pairs"
+            return cls(
+                name, sampled(own_pairs(checked_examples(benchmark)), OWN_PAIRS, limit, seed)
+            )
+        pairs = []
+        for name in PAPERS_FIVE if benchmark == PAPER else [str(benchmark)]:
+            path = data and os.fspath(Path(data, name) if benchmark == PAPER else data)
+            pairs += sampled(load_benchmark(name, path or None), BENCHMARKS[name], limit, seed)
+        return cls(str(benchmark), pairs)
+
+    def records(self, judge: Judge, write: Write | None) -> Iterator[Record]:
+        chosen = judge.settings.orders
+
+        async def ask(placed: Placed) -> tuple[Placed, Decision]:
+            one = BENCHMARKS.get(placed[1].benchmark, OWN_PAIRS).one_order and not judge.calibration
+            return placed, await judge.decide(placed[0], chosen or ("one" if one else "both"))
+
+        for (example, place), decision in judge.map(ask, self.pairs):
+            if write:
+                write(record_of(example, judge.model, decision) | {"place": asdict(place)})
+            made = {field.name: getattr(decision, field.name) for field in fields(decision)}
+            yield Record(
+                **made,
+                id=example.id,
+                label=example.label,
+                model=judge.model,
+                pair=example.pair,
+                place=place,
+            )
+
+    def results(self, output: PathLike, *, overwrite: bool) -> Results:
+        results = Results(Path(output), {"format": RECORD_FORMAT, "source": f"eval {self.name}"})
+        if not overwrite:
+            results.refuse_to_shorten(len(self.pairs))
+        return results
+
+
+def evaluate(
+    judge: Judge,
+    benchmark: Rows,
+    *,
+    data: PathLike | None = None,
+    limit: int | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+) -> Scorecard:
+    """`benchmark` is a benchmark's name, "paper" for the paper's five, or labelled pairs."""
+    exam = Exam.of(benchmark, data, limit, judge.settings.seed)
+    with exam.results(output, overwrite=overwrite).open() if output else nullcontext() as write:
+        return score(exam.records(judge, write))

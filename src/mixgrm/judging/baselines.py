@@ -1,0 +1,64 @@
+"""Two ways to judge that the method is measured against."""
+
+from collections import Counter
+from dataclasses import replace
+
+from mixgrm.core.calls import Request
+from mixgrm.core.decisions import Pass, Style
+from mixgrm.core.pairs import Conversation, Message, Pair, Verdict
+from mixgrm.judging.asking import Asker, any_reply
+from mixgrm.judging.orders import probability
+from mixgrm.judging.whole import WholeReplies
+from mixgrm.prompts.rendering import Prompts
+from mixgrm.runs.concurrency import together
+
+# The paper's, for its own sampling. Greedy votes would all be the same.
+_VOTING_TEMPERATURE = 0.8
+
+
+class MajorityVote(WholeReplies):
+    """Several plain rationales for each order. `p_a` is the share of votes."""
+
+    def __init__(self, prompts: Prompts, votes: int) -> None:
+        super().__init__(prompts)
+        self._votes = votes
+
+    async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
+        temperature, first = asker.settings.temperature or _VOTING_TEMPERATURE, asker.settings.seed
+        seeds = ((first * 1000 + number) % 2**31 for number in range(self._votes))
+        voters = [asker.part(temperature=temperature, seed=seed) for seed in seeds]
+        vote = super().judge
+        cast = await together(vote(voter, "plain", pair, solution) for voter in voters)
+        reply = "\n\n".join(f"(Vote {n})\n{one.reply}" for n, one in enumerate(cast, start=1))
+        counts = Counter(one.verdict for one in cast)
+        if counts[None] * 2 >= self._votes:
+            return replace(next(one for one in cast if not one.verdict), style=style, reply=reply)
+        p_a = (counts["a"] + counts["tie"] / 2) / (self._votes - counts[None])
+        tied = counts["tie"] > max(counts["a"], counts["b"])
+        return Pass(style, verdict="tie" if tied else _side(p_a - 0.5), p_a=p_a, reply=reply)
+
+
+class Scores:
+    """A scalar reward model. It sees one response at a time, so the second order costs nothing."""
+
+    margin = 0.0
+
+    async def route(self, asker: Asker, conversation: Conversation) -> None:
+        return None
+
+    solve = route
+
+    async def judge(self, asker: Asker, style: Style, pair: Pair, solution: str | None) -> Pass:
+        asked = (
+            Request((*pair.conversation, Message("assistant", response)))
+            for response in (pair.response_a, pair.response_b)
+        )
+        a, b = (
+            one.log_odds or 0 for one in await together(asker.call(r, any_reply) for r in asked)
+        )
+        reply = f"Response A scores {a:.3f}, and Response B {b:.3f}."
+        return Pass(style, verdict=_side(a - b), p_a=probability(a - b), reply=reply)
+
+
+def _side(lead: float) -> Verdict:
+    return "a" if lead > 0 else "b" if lead < 0 else "tie"
