@@ -78,6 +78,14 @@ def fair(call):
     )
 
 
+def by_number(call):
+    """Prefers the response that ends in the higher number."""
+    if call.kind != "judge":
+        return fair(call)
+    a, b = (float(text.split()[-1]) for _, text in call.responses)
+    return f"Final Verdict: [[{'A' if a > b else 'B' if a < b else 'C'}]]"
+
+
 def units(**sides):
     return "".join(
         f"### {number}. Principle of {name}: it has {name.lower()}.\n"
@@ -141,8 +149,8 @@ class ScriptedServer(ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, script=fair):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, script=fair, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.script = script
         self.calls = []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"

@@ -18,8 +18,13 @@ if TYPE_CHECKING:
     from mixgrm.evaluation.scoring import score_run
     from mixgrm.judging.judge import Judge
     from mixgrm.mixture.drawing import draw_mixture
+    from mixgrm.ranking.policy import Policy
+    from mixgrm.ranking.ranker import Ranker
     from mixgrm.reports.page import write_report
+    from mixgrm.rewards.openrlhf import OpenRlhfReward
+    from mixgrm.rewards.trl import GroupReward
     from mixgrm.synthesis.synthesiser import Synthesiser
+    from mixgrm.training.dpo import train_dpo
     from mixgrm.training.grpo import train_grpo
     from mixgrm.training.sft import train_sft
     from mixgrm.training.verl import export_verl
@@ -28,12 +33,16 @@ __all__ = [
     "Decision",
     "EngineError",
     "Example",
+    "GroupReward",
     "InputError",
     "Judge",
     "Message",
     "MixgrmError",
+    "OpenRlhfReward",
     "Pair",
     "Pass",
+    "Policy",
+    "Ranker",
     "Synthesiser",
     "Unit",
     "audit",
@@ -44,6 +53,7 @@ __all__ = [
     "export_verl",
     "read_examples",
     "score_run",
+    "train_dpo",
     "train_grpo",
     "train_sft",
     "write_report",
@@ -53,6 +63,11 @@ turn_off_telemetry()
 
 # Loaded on first use, so that `import mixgrm` and `mixgrm --help` stay quick.
 _LAZY = {
+    "train_dpo": "mixgrm.training.dpo",
+    "OpenRlhfReward": "mixgrm.rewards.openrlhf",
+    "GroupReward": "mixgrm.rewards.trl",
+    "Policy": "mixgrm.ranking.policy",
+    "Ranker": "mixgrm.ranking.ranker",
     "audit": "mixgrm.evaluation.auditing",
     "calibrate": "mixgrm.evaluation.calibration",
     "compare_runs": "mixgrm.evaluation.comparison",

@@ -7,13 +7,15 @@ import typer
 from mixgrm.cli import evaluate
 from mixgrm.cli.judge import judge
 from mixgrm.cli.mixture import mixture
+from mixgrm.cli.rank import dpo_pairs, rank
+from mixgrm.cli.serve import serve
 from mixgrm.cli.synth import synth
 from mixgrm.cli.train import train
 
 # Typer's tracebacks would print local variables, and with them keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS = {
-    "Use a judge": {"judge": judge},
+    "Use a judge": {"judge": judge, "rank": rank, "dpo-pairs": dpo_pairs, "serve": serve},
     "Test a judge": {
         "eval": evaluate.evaluate,
         "score": evaluate.score,

@@ -5,7 +5,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
-from mixgrm.core.errors import MixgrmError
+from mixgrm.core.errors import MixgrmError, Reason
 from mixgrm.evaluation.intervals import Accuracy
 from mixgrm.runs.caller import Usage
 
@@ -109,6 +110,11 @@ def show_panel(title: object, *parts: Text) -> None:
     _console.print(Panel(Group(*parts), title=plain(str(title)), title_align="left"))
 
 
+def show_failures(counts: Counter[Reason], first: Mapping[Reason, str]) -> None:
+    for reason, count in counts.most_common():
+        say(f"Failed, {reason}: {count:,}. The first: {first[reason]}", "red")
+
+
 def show_usage(usage: Usage) -> None:
     say(
         f"Calls: {usage.calls:,} made, {usage.cached_calls:,} from the cache. "
@@ -119,5 +125,5 @@ def show_usage(usage: Usage) -> None:
 def show_share(name: str, share: Accuracy) -> None:
     if share.count:
         low, high = share.interval()
-        fraction = f"{share.total:.12g}/{share.count}"
+        fraction = f"{round(share.total, 1):.12g}/{share.count}"
         say(f"{name}: {share.mean:.1%} ({fraction}; 95% interval {low:.1%} to {high:.1%})")

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import Generic
 
 from typer import Context
 
 from mixgrm.cli.options import assignments
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
-from mixgrm.data.examples import BadRow, Schema, examples_from
+from mixgrm.data.examples import BadRow, Item, Reader, Schema, examples_in, items_from
 from mixgrm.data.sources import Source, open_source
 from mixgrm.runs.results import Results
 
@@ -27,26 +28,40 @@ def source_from(context: Context) -> AbstractContextManager[Source]:
     )
 
 
-@contextmanager
-def open_input(context: Context, *, whole: bool = False) -> Iterator["Input"]:
+def open_input(
+    context: Context, *, whole: bool = False
+) -> AbstractContextManager["Input[Example]"]:
     """The pairs that the command's input options name. `whole` leaves --limit to the caller."""
+    return open_rows(context, examples_in, whole=whole)
+
+
+@contextmanager
+def open_rows(
+    context: Context, read: Reader[Item], *, whole: bool = False
+) -> Iterator["Input[Item]"]:
     get = context.params.get
     columns, labels = (assignments(get(name), f"--{name}") for name in ("columns", "labels"))
     schema = Schema(columns, labels, bool(get("rationales")))
     limit = None if whole else get("limit")
     with source_from(context) as source:
-        yield Input(source, schema, limit, skip_bad_rows=bool(get("skip_bad_rows")))
+        yield Input(source, schema, read, limit, skip_bad_rows=bool(get("skip_bad_rows")))
 
 
-class Input:
+class Input(Generic[Item]):
     def __init__(
-        self, source: Source, schema: Schema, limit: int | None, *, skip_bad_rows: bool
+        self,
+        source: Source,
+        schema: Schema,
+        read: Reader[Item],
+        limit: int | None,
+        *,
+        skip_bad_rows: bool,
     ) -> None:
-        self._source, self._schema, self._limit = source, schema, limit
+        self._source, self._schema, self._read, self._limit = source, schema, read, limit
         self.total = self._count(skip_bad_rows)
 
-    def items(self) -> Iterator[Example | BadRow]:
-        return islice(examples_from(self._source.rows(), self._schema), self._limit)
+    def items(self) -> Iterator[Item | BadRow]:
+        return islice(items_from(self._source.rows(), self._schema, self._read), self._limit)
 
     def results(self, path: Path | None, record_format: str, *, overwrite: bool) -> Results:
         origin = self._source.origin
@@ -69,10 +84,10 @@ class Input:
             if isinstance(item, BadRow):
                 bad += 1
                 messages += [item.message][: _BAD_ROWS_SHOWN - len(messages)]
-            elif item.rationales:
+            elif isinstance(item, Example) and item.rationales:
                 with_rationales += 1
         if not total:
-            raise InputError("The input holds no pairs.")
+            raise InputError("The input holds no pairs or prompts.")
         if bad == total:
             raise InputError(f"{messages[0]}\nNo row could be read.")
         if bad and not skip_bad_rows:

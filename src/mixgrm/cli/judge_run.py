@@ -4,7 +4,15 @@ from pathlib import Path
 
 from typer import Context
 
-from mixgrm.cli.display import plain, say, show_panel, show_share, show_usage, tracked
+from mixgrm.cli.display import (
+    plain,
+    say,
+    show_failures,
+    show_panel,
+    show_share,
+    show_usage,
+    tracked,
+)
 from mixgrm.cli.inputs import Input
 from mixgrm.cli.options import file_text, settings_from
 from mixgrm.core.decisions import Decision
@@ -33,7 +41,7 @@ def judge_from(context: Context) -> Judge:
     return Judge(get("model"), **settings | {"principles": principles, "template": template})
 
 
-def run_judge(judge: Judge, given: Input, write: Write, *, show: bool) -> bool:
+def run_judge(judge: Judge, given: Input[Example], write: Write, *, show: bool) -> bool:
     """Whether every pair got an outcome."""
     tally = Tally()
     for item, decision in tracked(judge.decide_all(given.items()), given.total, judge.usage):
@@ -67,8 +75,7 @@ def _show_decision(example: Example, decision: Decision) -> None:
 def _show_summary(tally: Tally, usage: Usage) -> None:
     counts = ", ".join(f"{tally.outcomes[o]:,} {o}" for o in ("a", "b", "tie", "unsure", "failed"))
     say(f"Pairs: {tally.outcomes.total():,} ({counts})", "bold")
-    for reason, count in tally.failures.most_common():
-        say(f"Failed, {reason}: {count:,}. The first: {tally.first_failure[reason]}", "red")
+    show_failures(tally.failures, tally.first_failure)
     show_share("Accuracy", tally.overall)
     if tally.decided.count != tally.overall.count:
         show_share("  on decided pairs", tally.decided)

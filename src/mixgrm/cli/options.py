@@ -105,7 +105,7 @@ Columns = Annotated[
 Labels = Annotated[str | None, option("Input", "As in 1=a,2=b,0=tie.", metavar="YOURS=OURS,...")]
 Config = Annotated[str | None, option("Input", "A hub data set's configuration.", metavar="NAME")]
 Split = Annotated[str | None, option("Input", "A hub data set's split.", metavar="NAME")]
-Limit = Annotated[int | None, option("Input", "Take only the first N pairs.", min=1, metavar="N")]
+Limit = Annotated[int | None, option("Input", "Take only the first N.", min=1, metavar="N")]
 SkipBadRows = Annotated[
     bool, option("Input", "Record a bad row as failed, and go on.", "--skip-bad-rows")
 ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from mixgrm.cli.display import plain, say, show_panel, show_share, show_usage, tracked
 from mixgrm.cli.inputs import Input
 from mixgrm.core.errors import InputError
+from mixgrm.core.pairs import Example
 from mixgrm.runs.results import Write
 from mixgrm.synthesis.estimate import estimate
 from mixgrm.synthesis.settings import SynthSettings
@@ -17,7 +18,12 @@ from mixgrm.synthesis.traces import TRACE_FORMAT, TRAINING_FORMAT, Trace
 
 @contextmanager
 def open_outputs(
-    given: Input, output: Path | None, stages: Path | None, *, stopped: bool, overwrite: bool
+    given: Input[Example],
+    output: Path | None,
+    stages: Path | None,
+    *,
+    stopped: bool,
+    overwrite: bool,
 ) -> Iterator[Callable[[Trace], None]]:
     """Training rows and traces go to separate files, so that a trainer never meets a failure."""
     if stages and (stopped or (output and stages.resolve() == output.resolve())):
@@ -45,7 +51,7 @@ def open_outputs(
 
 
 def run_synth(
-    synthesiser: Synthesiser, given: Input, write: Callable[[Trace], None], *, show: bool
+    synthesiser: Synthesiser, given: Input[Example], write: Callable[[Trace], None], *, show: bool
 ) -> bool:
     """Whether no row failed."""
     summary = Summary()
@@ -60,7 +66,7 @@ def run_synth(
     return not summary.failures
 
 
-def show_estimate(given: Input, settings: SynthSettings) -> None:
+def show_estimate(given: Input[Example], settings: SynthSettings) -> None:
     found = estimate(given.items(), settings, teaches_in_steps(settings, settings.base_url is None))
     say(
         f"Dry run over {found.examples:,} usable rows of {given.total:,}. No call was made.", "bold"

@@ -11,7 +11,9 @@ from mixgrm.cli import options
 from mixgrm.cli import train_options as of
 from mixgrm.cli.commands import command, mapping, reading
 
-train = typer.Typer(no_args_is_help=True, help="Train a judge of your own.")
+train = typer.Typer(
+    no_args_is_help=True, help="Train a judge of your own, or a policy on its labels."
+)
 
 
 def _training(
@@ -48,16 +50,15 @@ def _here(
     report_to: of.ReportTo = None,
     precision: of.Precision = "auto",
     activation_checkpointing: of.Checkpointing = True,
+    micro_batch_tokens: of.MicroBatchTokens = None,
 ) -> None: ...
 
 
-def _packed(
-    micro_batch_tokens: of.MicroBatchTokens = None, rollouts_at_once: of.RolloutsAtOnce = 64
-) -> None: ...
+def _writing(rollouts_at_once: of.RolloutsAtOnce = 64) -> None: ...
 
 
 @train.command(no_args_is_help=True)
-@command(_training, _a_judge, _here, _packed, reading)
+@command(_training, _a_judge, _here, _writing, reading)
 def sft(
     context: typer.Context,
     source: of.Demonstrations,
@@ -75,7 +76,7 @@ def sft(
 
 
 @train.command(no_args_is_help=True)
-@command(_training, _a_judge, _by_grpo, _here, _packed, reading, mapping)
+@command(_training, _a_judge, _by_grpo, _here, _writing, reading, mapping)
 def grpo(
     context: typer.Context,
     source: options.Input,
@@ -102,12 +103,30 @@ def verl(context: typer.Context, source: options.Input) -> None:
         export_verl(given.items(), **_arguments(context))
 
 
+@train.command(no_args_is_help=True)
+@command(_training, _here, reading, mapping)
+def dpo(
+    context: typer.Context,
+    source: options.Input,
+    epochs: of.Epochs = 1,
+    warmup: of.Warmup = 0.05,
+    beta: of.Beta = 0.1,
+) -> None:
+    """Train a policy on what `dpo-pairs` wrote, or any labelled pairs, at a rate of 1e-6."""
+    from mixgrm.cli.inputs import open_input
+    from mixgrm.training.dpo import train_dpo
+
+    with open_input(context) as given:
+        _train(train_dpo, given.items(), context)
+
+
 def _train(method: Callable[..., Any], rows: object, context: typer.Context) -> None:
     from mixgrm.cli.display import say
 
     trained = method(rows, **_arguments(context))
     if os.environ.get("RANK", "0") == "0":
-        say(f"Wrote {trained.folder}. Use it with --model {trained.folder}", "bold")
+        option = "--policy" if context.info_name == "dpo" else "--model"
+        say(f"Wrote {trained.folder}. Use it with {option} {trained.folder}", "bold")
 
 
 def _arguments(context: typer.Context) -> dict[str, Any]:

@@ -57,6 +57,7 @@ Steps = Annotated[int, option("Method", "Updates, each on fresh rollouts.", meta
 Rollouts = Annotated[int, option("Method", "Rationales sampled for each pair.", metavar="N")]
 Temperature = Annotated[float, option("Method", "The sampling temperature.", metavar="T")]
 Kl = Annotated[float, option("Method", "The weight of the KL term.", metavar="WEIGHT")]
+Beta = Annotated[float, option("Method", "How near to stay to the start.", metavar="WEIGHT")]
 UnanimousShare = Annotated[
     float,
     option(

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from mixgrm.core.errors import EngineError
 
 _MODULES: dict[str, tuple[str, ...]] = {
-    "transformers": ("torch", "accelerate", "peft", "llguidance")
+    "transformers": ("torch", "accelerate", "peft", "llguidance"),
+    "serve": ("fastapi", "uvicorn", "prometheus_client"),
 }
 _MODULES["train"] = (*_MODULES["transformers"], "trl")
 

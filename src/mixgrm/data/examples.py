@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Example, Pair
 from mixgrm.data.given_rationales import rationales_in
 from mixgrm.data.labels import Labels, domain_of, label_of
 from mixgrm.data.layouts import OWN, layout_of, prompt_in
-from mixgrm.data.messages import from_cell, pair_of, text_of
+from mixgrm.data.messages import as_messages, from_cell, pair_of, text_of
 from mixgrm.data.rows import Row
 
 COLUMNS = (
     *("id", "system", "prompt", "response_a", "response_b", "chosen", "rejected"),
-    *("label", "domain", "reference", "rationale"),
+    *("label", "domain", "reference", "rationale", "responses", "correct"),
 )
 _CONVERSATIONS = (
     "prompt",
@@ -56,33 +56,50 @@ class Schema:
             raise InputError(f"A label means a, b or tie, not {min(meanings)!r}; as in 1=a,2=b.")
 
 
-def examples_from(
-    rows: Iterable[Row], schema: Schema, start: int = 1
-) -> Iterator[Example | BadRow]:
+Item = TypeVar("Item")
+
+
+class Reader(Protocol[Item]):
+    def __call__(
+        self, fields: Any, number: int, schema: Schema, *, tabular: bool = False
+    ) -> list[Item]: ...
+
+
+def items_from(
+    rows: Iterable[Row], schema: Schema, read: Reader[Item], start: int = 1
+) -> Iterator[Item | BadRow]:
     for number, row in enumerate(rows, start):
         try:
             if row.problem:
                 raise InputError(row.problem)
-            yield from examples_in(row.fields, number, schema, tabular=row.tabular)
+            yield from read(row.fields, number, schema, tabular=row.tabular)
         except InputError as error:
             yield BadRow(number, f"{row.place}: {error}")
 
 
-def examples_of(
-    rows: Iterable[Example | BadRow | Mapping[str, Any]], schema: Schema
-) -> Iterable[Example | BadRow]:
+def items_of(
+    rows: Iterable[Any], schema: Schema, read: Reader[Item], kind: type[Item]
+) -> Iterable[Item | BadRow]:
     """For rows given in Python. A list is checked whole, before any call is paid for."""
 
-    def each() -> Iterator[Example | BadRow]:
+    def each() -> Iterator[Item | BadRow]:
         for number, row in enumerate(rows, start=1):
             try:
-                yield from (
-                    [row] if isinstance(row, Example | BadRow) else examples_in(row, number, schema)
-                )
+                yield from [row] if isinstance(row, (kind, BadRow)) else read(row, number, schema)
             except InputError as error:
                 raise InputError(f"Row {number}: {error}") from None
 
     return list(each()) if isinstance(rows, Sequence) else each()
+
+
+def examples_from(
+    rows: Iterable[Row], schema: Schema, start: int = 1
+) -> Iterator[Example | BadRow]:
+    return items_from(rows, schema, examples_in, start)
+
+
+def examples_of(rows: Iterable[Any], schema: Schema) -> Iterable[Example | BadRow]:
+    return items_of(rows, schema, examples_in, Example)
 
 
 def examples_in(
@@ -99,23 +116,31 @@ def examples_in(
             f"it has the columns {', '.join(layout.columns)}, but not their usual contents "
             f"({type(error).__name__}: {error})"
         ) from error
-    given = next((row[name] for name in _IDS if row.get(name) not in (None, "")), number)
-    row_id = given if isinstance(given, int) else text_of(given, "the id")
+    row_id = id_of(row, number)
     labels = {word.lower(): label for word, label in schema.labels.items()} or layout.labels or {}
-    reference = row.get("reference")
-    missing = reference is None or reference != reference
     return [
         Example(
             id=f"{row_id}/{index}" if layout.several else row_id,
             pair=pair_of(prompt, first, second),
             label=label_of(label, labels),
             domain=domain_of(row.get("domain"), strict=layout is OWN),
-            reference=None if missing else text_of(reference, "the reference").strip() or None,
+            reference=reference_of(row),
             better_first=layout.better_first,
             rationales=rationales,
         )
         for index, (prompt, first, second, label) in enumerate(found, start=1)
     ]
+
+
+def id_of(row: Mapping[str, Any], number: int) -> str | int:
+    given = next((row[name] for name in _IDS if row.get(name) not in (None, "")), number)
+    return given if isinstance(given, int) else text_of(given, "the id")
+
+
+def reference_of(row: Mapping[str, Any]) -> str | None:
+    reference = row.get("reference")
+    missing = reference is None or reference != reference
+    return None if missing else text_of(reference, "the reference").strip() or None
 
 
 def named_fields(fields: Any, schema: Schema, *, tabular: bool) -> dict[str, Any]:
@@ -142,7 +167,7 @@ def prompt_of(row: Row) -> Conversation:
 
 def row_of(pair: Pair) -> dict[str, Any]:
     """A pair in our own layout."""
-    prompt = [{"role": turn.role, "content": turn.content} for turn in pair.conversation]
+    prompt = as_messages(pair.conversation)
     return {"prompt": prompt, "response_a": pair.response_a, "response_b": pair.response_b}
 
 

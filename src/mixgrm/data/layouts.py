@@ -45,7 +45,11 @@ def prompt_in(row: Fields) -> Conversation | None:
         for column in ("system", "system_prompt", "context")
         if column != name and row.get(column)
     ]
-    for user, assistant in _list(row.get("history") or []):
+    try:
+        history = [(user, assistant) for user, assistant in _list(row.get("history") or [])]
+    except (TypeError, ValueError, RecursionError):
+        raise InputError("history should be a list of [user, assistant] turns") from None
+    for user, assistant in history:
         before.append(Message("user", text_of(user, "history")))
         before.append(Message("assistant", text_of(assistant, "history")))
     return (*before, *conversation_of(prompt))
@@ -192,6 +196,10 @@ _LAYOUTS = (
     Layout(("response_refusal_label",), _refused("a WildGuard row has one response, not a pair")),
     Layout(("data_source", "reward_model"), _refused("a verl RL row has no responses to judge")),
 )
+
+
+def has_pairs(row: Fields) -> bool:
+    return any(row.keys() >= set(layout.columns) for layout in _LAYOUTS)
 
 
 def layout_of(row: Fields) -> Layout:

@@ -33,6 +33,10 @@ def conversation_of(value: Any) -> Conversation:
     return _messages(value, "the prompt", "user")
 
 
+def as_messages(conversation: Conversation) -> list[dict[str, str]]:
+    return [{"role": turn.role, "content": turn.content} for turn in conversation]
+
+
 def response_of(value: Any, what: str) -> str:
     return _split_response(value, what)[1]
 

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
-from mixgrm.data.examples import BadRow, Schema, examples_from, examples_of
+from mixgrm.data.examples import BadRow, Item, Reader, Schema, examples_in, examples_of, items_from
 from mixgrm.data.labels import Labels
 from mixgrm.data.rows import Format, Row, format_of, hub_rows, read_rows
 
@@ -85,9 +85,13 @@ def read_examples(
 ) -> Iterator[Example]:
     """Reads a file or `hf:OWNER/NAME`. Every row is checked before the first is yielded."""
     schema = Schema(columns or {}, labels or {}, rationales)
-    with open_source(str(source), format, config, split) as opened:
+    return read_items(str(source), schema, examples_in, format, config, split)
+
+
+def read_items(source: str, schema: Schema, read: Reader[Item], *where: Any) -> Iterator[Item]:
+    with open_source(source, *where) as opened:
         for checking in (True, False):
-            for item in examples_from(opened.rows(), schema):
+            for item in items_from(opened.rows(), schema, read):
                 if isinstance(item, BadRow):
                     raise InputError(item.message)
                 if not checking:

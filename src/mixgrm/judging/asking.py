@@ -65,8 +65,8 @@ def solution_of(reply: Reply) -> str:
     return text.removeprefix(SOLUTION_OPEN).removesuffix(SOLUTION_CLOSE).strip()
 
 
-def cut_off(what: str, reply: Reply) -> CallFailed:
+def cut_off(what: str, reply: Reply, option: str = "--max-tokens") -> CallFailed:
     return CallFailed(
         "cut off",
-        f"the {what} was cut off after {reply.completion_tokens:,} tokens; raise --max-tokens",
+        f"the {what} was cut off after {reply.completion_tokens:,} tokens; raise {option}",
     )

@@ -73,6 +73,9 @@ class ModelClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def wait_for(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return self._loop.run(work)
+
     async def on_own_loop(self, work: Coroutine[Any, Any, Result]) -> Result:
         """From any other loop. Cancelling this cancels the work."""
         return await asyncio.wrap_future(self._loop.submit(work))

@@ -42,6 +42,7 @@ class Judge(ModelClient):
         if isinstance(model, str):
             trained = find_training(model, download=checked.base_url is None)
         self.style, self._mechanism = _plan(checked, is_steerable(model, checked), trained)
+        self.margin = self._mechanism.margin
         self.model = model if isinstance(model, str) else model.identity
         self.calibration = checked.calibration and read_calibration(checked.calibration)
         if self.calibration:
@@ -68,7 +69,7 @@ class Judge(ModelClient):
         reference: str | None = None,
     ) -> Decision:
         example = _example(prompt, response_a, response_b, domain, reference)
-        return self._loop.run(self.decide(example))
+        return self.wait_for(self.decide(example))
 
     async def acompare(
         self,

@@ -43,24 +43,24 @@ class Synthesiser(ModelClient):
 
     def sample(self, pair: Pair, number: int = 0) -> Sample:
         """A free-form rationale. Each `number` gives an independent one."""
-        return self._loop.run(self._teacher().sample(pair, number, free_form=True))
+        return self.wait_for(self._teacher().sample(pair, number, free_form=True))
 
     def standardise(self, rationale: str | Sample) -> Sample:
         if isinstance(rationale, str):
             rationale = Sample(rationale, parse(rationale).verdict, given=True)
-        return self._loop.run(self._teacher().standardise(rationale))
+        return self.wait_for(self._teacher().standardise(rationale))
 
     def breadth(self, pair: Pair, samples: Sequence[Sample]) -> Rationale:
         if not (samples and all(sample.units for sample in samples)):
             raise InputError("Breadth merges standardised samples.")
-        return self._loop.run(stages.breadth(self._teacher(), pair, samples))[1]
+        return self.wait_for(stages.breadth(self._teacher(), pair, samples))[1]
 
     def solve(self, pair: Pair) -> str:
-        return self._loop.run(self._teacher().solve(pair.conversation))
+        return self.wait_for(self._teacher().solve(pair.conversation))
 
     def depth(self, pair: Pair, sample: Sample, solution: str) -> Rationale:
         """Judges the principles of a standardised sample afresh, against the solution."""
-        return self._loop.run(self._teacher().rejudge(pair, solution, sample.units))
+        return self.wait_for(self._teacher().rejudge(pair, solution, sample.units))
 
     def _teacher(self) -> Teacher:
         if self._steps:

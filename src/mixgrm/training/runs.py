@@ -66,12 +66,17 @@ class Run(Generic[Chosen]):
 
 
 def begin(
-    settings: _Given, model: PathLike, output: PathLike, template: str | None = None
+    settings: _Given,
+    model: PathLike,
+    output: PathLike,
+    template: str | None = None,
+    *,
+    judge: bool = True,
 ) -> Run[_Given]:
     settings.check_machine()
     folder = RunFolder(output)
     folder.check(Path(model).expanduser().resolve(), overwrite=settings.overwrite)
-    student = Student(model, settings.max_length, template)
+    student = Student(model, settings.max_length, template, judge=judge)
     return Run(settings, student, folder, student.record)
 
 

@@ -87,3 +87,13 @@ class GrpoSettings(JudgeTraining):
 
     def _modules(self) -> list[str]:
         return super()._modules() + ["vllm"] * self.uses_vllm
+
+
+class DpoSettings(TrainSettings):
+    """The rate and beta are TRL's."""
+
+    full_rate = 1e-6
+
+    epochs: int = Field(1, gt=0)
+    warmup: float = Field(0.05, ge=0, lt=1)
+    beta: float = Field(0.1, gt=0)

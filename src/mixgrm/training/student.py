@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+from jinja2 import TemplateError
+
 from mixgrm.core.calls import Request
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Message, Pair
@@ -25,13 +27,20 @@ _CLOSE_THINKING = "{{- '\\n</think>\\n\\n' if add_generation_prompt }}"
 
 class Student:
     def __init__(
-        self, model: str | os.PathLike[str], max_length: int, template: str | None = None
+        self,
+        model: str | os.PathLike[str],
+        max_length: int,
+        template: str | None = None,
+        *,
+        judge: bool = True,
     ) -> None:
         self.name = os.fspath(model)
         with reporting_damage(self.name):
             self.checkpoint = find_checkpoint(self.name)
             tokenizer = load_tokenizer(self.checkpoint)
-            _fix_chat_template(tokenizer)
+            _give_chat_template(tokenizer)
+            if judge:
+                _pin_chat_template(tokenizer)
             self.chat = ChatFormat(self.checkpoint, tokenizer)
             self.stop_id = _stop_id(self.chat)
             config = (self.checkpoint.base or self.checkpoint).config
@@ -41,9 +50,8 @@ class Student:
         before = read_training(self.checkpoint.folder) or TrainedModel()
         template = template or before.template
         files = None if template else before.auto_files or template_files()
-        self.record = TrainedModel(
-            style="auto", template=template, auto_files=files, stages=before.stages
-        )
+        asked: dict[str, Any] = {"style": "auto", "template": template, "auto_files": files}
+        self.record = TrainedModel(**asked if judge else {}, stages=before.stages)
         self._prompts = Prompts((), template, files)
         if self._prompts.custom and self._prompts.custom.dialect:
             raise InputError("Training reads `Final Verdict: [[A]]`, and no other judge's syntax.")
@@ -58,6 +66,13 @@ class Student:
         """Encoded apart from the prompt, as it is when the model writes it."""
         return [*self.chat.encode(self.chat.defused(reply)), self.stop_id]
 
+    def length_of(self, messages: list[dict[str, str]]) -> int:
+        try:
+            text = self.chat.tokenizer.apply_chat_template(messages, tokenize=False)
+        except TemplateError as error:
+            raise InputError(f"The model's chat template refuses a conversation: {error}") from None
+        return len(self.chat.encode(text))
+
     def is_own_prompt(self, prompt: Conversation) -> bool:
         """Whether the judge would be asked in these words, about some pair."""
         [blank] = self.prompt(Pair((Message("user", "\0"),), "\0", "\0"))
@@ -71,12 +86,15 @@ class Student:
         )
 
 
-def _fix_chat_template(tokenizer: Any) -> None:
+def _give_chat_template(tokenizer: Any) -> None:
     if tokenizer.eos_token is None:
         raise ValueError("its tokeniser has no end-of-text token")
     if not tokenizer.chat_template:
         adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
         tokenizer.chat_template = "{{ bos_token }}" * adds_bos + _BASE_TEMPLATE
+
+
+def _pin_chat_template(tokenizer: Any) -> None:
     template = tokenizer.get_chat_template()
     for name, value in _PINNED.items():
         if name in template and (line := f"{{%- set {name} = {value} %}}") not in template:

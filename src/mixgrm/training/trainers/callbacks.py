@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 _SHOWN = {
     "loss": "loss {:.4f}",
     "reward": "reward {:+.3f}",
+    "rewards/accuracies": "chosen preferred {:.0%}",
     "kl": "KL {:.2g}",
     "length": "{:.0f} tokens",
     "unreadable": "unreadable {:.0%}",

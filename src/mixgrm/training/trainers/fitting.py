@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import datasets
 import torch
 import transformers
 from accelerate import PartialState
@@ -115,6 +116,7 @@ def _quietly() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("transformers", "trl")]
     levels = [one.level for one in loggers]
     transformers.logging.disable_progress_bar()
+    datasets.disable_progress_bars()
     for one in loggers:
         one.setLevel(logging.ERROR)
     try:

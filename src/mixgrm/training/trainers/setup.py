@@ -13,6 +13,7 @@ from mixgrm.core.errors import InputError
 from mixgrm.engines.checkpoints import reporting_damage
 from mixgrm.engines.transformers.hardware import fast_dtype
 from mixgrm.training.runs import Chosen, Run
+from mixgrm.training.settings import JudgeTraining
 from mixgrm.training.trainers.attention import SHARED_ATTENTION, can_share
 
 
@@ -30,7 +31,7 @@ class Setup(Generic[Chosen]):
         native = fast_dtype(self._device) == torch.bfloat16
         self.bf16 = native if settings.precision == "auto" else settings.precision == "bf16"
         self.dtype = torch.bfloat16 if self.bf16 else torch.float32
-        self.shares_prompts = can_share(config)
+        self.shares_prompts = isinstance(settings, JudgeTraining) and can_share(config)
         self.budget = settings.micro_batch_tokens or (2048 if self._device == "cpu" else 16_384)
 
     def arguments(self, steps: int) -> dict[str, Any]:

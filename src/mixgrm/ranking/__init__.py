@@ -1,0 +1,1 @@
+"""Chooses among several responses, by comparing pairs of them."""

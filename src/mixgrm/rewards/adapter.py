@@ -1,0 +1,38 @@
+"""What the adapters for other trainers share: a judge, and a limit on its failures."""
+
+from functools import partial
+from typing import Any
+
+from mixgrm.core.errors import InputError
+from mixgrm.judging.client import Model
+from mixgrm.judging.judge import Judge
+from mixgrm.rewards.guard import MAX_FAILURE_SHARE, FailureGuard
+
+
+class RewardAdapter:
+    def __init__(
+        self,
+        judge: Judge | Model = None,
+        *,
+        max_failure_share: float = MAX_FAILURE_SHARE,
+        **settings: Any,
+    ) -> None:
+        """`judge` is a `Judge`, or a model to make one from, with `settings`."""
+        self.guard = FailureGuard(max_failure_share)
+        self._make = None
+        if isinstance(judge, Judge):
+            if settings:
+                raise InputError("Give the settings to the Judge itself.")
+            self.judge = judge
+        else:
+            # Rollouts seldom repeat, so keeping their replies would only fill the disk.
+            self._make = partial(Judge, judge, **{"cache": False} | settings)
+            self.judge = self._make()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._make is None:
+            raise InputError("To send a reward to another process, give it a model, not a Judge.")
+        return vars(self) | {"judge": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, judge=state["_make"]())

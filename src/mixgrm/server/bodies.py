@@ -1,0 +1,50 @@
+"""What requests and replies hold. The row readers then check a request as they would a file."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from mixgrm.core.candidates import MOST_CANDIDATES
+from mixgrm.core.pairs import Domain
+from mixgrm.judging.settings import Orders
+from mixgrm.ranking.ranker import Schedule
+
+Text = str | list[dict[str, Any]]
+
+
+class _Prompt(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str | int | None = None
+    prompt: Text
+    domain: Domain | None = None
+    reference: str | None = None
+
+
+class PairRequest(_Prompt):
+    response_a: Text
+    response_b: Text
+    label: Any = Field(None, exclude=True, description="Ignored, so that a row can be sent whole.")
+    orders: Orders | None = None
+
+
+class GroupRequest(_Prompt):
+    responses: list[Text] = Field(min_length=1, max_length=MOST_CANDIDATES)
+
+
+class RankRequest(GroupRequest):
+    correct: list[bool] | None = None
+    schedule: Schedule = "adaptive"
+    budget: int | None = Field(None, gt=0)
+
+
+class OpenRlhfRequest(BaseModel):
+    query: list[str] = Field(max_length=MOST_CANDIDATES)
+    prompts: list[str]
+    labels: list[Any]
+
+
+class GroupReply(BaseModel):
+    rewards: list[float | None] = Field(description="Null for one that could not be judged.")
+    comparisons: int
+    failure: str | None

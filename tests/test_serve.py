@@ -1,0 +1,142 @@
+"""`mixgrm serve`, as a real process."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx2
+import pytest
+from conftest import MIXGRM, free_port, invoke, wait_until
+from playwright.sync_api import expect
+from scripted import by_number, error, fair
+
+PAIR = {"prompt": "Task.", "response_a": "poor", "response_b": "good"}
+
+
+@pytest.fixture
+def start(server):
+    def started(*options, **variables):
+        port = free_port()
+        command = [MIXGRM, "serve", "-m", "m", "--base-url", server.url, "--port", port, *options]
+        process = subprocess.Popen(list(map(str, command)), env=os.environ | variables)
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        client = stack.enter_context(httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60))
+        client.process = process
+
+        def healthy():
+            with suppress(httpx2.ConnectError):
+                return client.get("/health").is_success
+
+        wait_until(healthy)
+        return client
+
+    with ExitStack() as stack:
+        yield started
+
+
+@pytest.fixture
+def held(server):
+    """The back end answers nothing until this is set."""
+    release = threading.Event()
+    server.script = lambda call: release.wait(30) and fair(call)
+    yield release
+    release.set()
+
+
+def test_every_route(start, server):
+    client = start()
+    assert client.post("/v1/judge", json=PAIR).json()["outcome"] == "b"
+    server.script = by_number
+    group = {"prompt": "Task.", "responses": ["is 1", "is 3", "is 2"]}
+    assert client.post("/v1/rank", json=group).json()["best"] == 1
+    low, high, middle = client.post("/v1/rewards", json=group).json()["rewards"]
+    assert low < middle < high
+    rollout = {"query": ["Task. is 4</s>"], "prompts": ["Task."], "labels": ["is 2"]}
+    assert client.post("/get_reward", json=rollout).json()["rewards"] == [1]
+    assert client.post("/get_reward", json=dict.fromkeys(rollout, ())).json()["rewards"] == []
+    assert {"/v1/judge", "/v1/rank", "/get_reward"} < client.get("/openapi.json").json()[
+        "paths"
+    ].keys()
+    metrics = client.get("/metrics").text
+    assert 'mixgrm_requests_total{path="/get_reward",status="200"} 2' in metrics
+    assert f"mixgrm_calls_total {len(server.calls)}" in metrics
+    server.script = lambda call: error(401, "no")
+    down = client.post("/get_reward", json=rollout | {"labels": ["is 9"]})
+    assert (down.status_code, "retry-after" in down.headers) == (503, True)
+
+
+def test_bad_requests_are_refused_without_a_call(start, server):
+    client, as_json = start("--max-body", 5000), {"content-type": "application/json"}
+
+    def status(content, **headers):
+        return client.post("/v1/judge", content=content, headers=as_json | headers).status_code
+
+    for change in ({"prompt": ""}, {"prompt": [{}]}, {"response_a": "\ud800"}, {"\ud800": 1}):
+        assert status(json.dumps(PAIR | change)) == 422
+    assert {status("{"), status("[" * 4000), status(b"\xff")} <= {400, 422}
+    assert status("x" * 5001) == status(iter([b"x" * 3000] * 2)) == 413
+    assert status(json.dumps(PAIR), host="elsewhere.example") == 403
+    assert status(json.dumps(PAIR), **{"content-type": "text/plain"}) == 415
+    assert not server.calls
+
+
+def test_an_open_address_needs_a_key_and_a_key_is_checked(start):
+    run = invoke("serve", "-m", "m", "--host", "0.0.0.0")
+    assert run.status == 2 and "MIXGRM_SERVE_KEY" in run.stderr
+    client = start(MIXGRM_SERVE_KEY="right")
+    for key, status in {"right": 200, "wrong": 401}.items():
+        for way in ({"headers": {"authorization": f"Bearer {key}"}}, {"auth": ("any", key)}):
+            assert client.post("/v1/judge", json=PAIR, **way).status_code == status
+    assert client.get("/metrics").status_code == 401
+
+
+def test_overload_is_refused_and_shutdown_finishes_what_is_in_flight(start, server, held):
+    client = start("--max-requests", 2)
+    with ThreadPoolExecutor() as pool:
+        waiting = [pool.submit(client.post, "/v1/judge", json=PAIR) for _ in range(2)]
+        wait_until(lambda: "in_flight 2" in client.get("/metrics").text and len(server.calls) == 2)
+        refused = client.post("/v1/judge", json=PAIR)
+        assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        client.process.send_signal(signal.SIGTERM)
+        with pytest.raises(subprocess.TimeoutExpired):
+            client.process.wait(0.5)
+        held.set()
+        assert [one.result().json()["outcome"] for one in waiting] == ["b", "b"]
+    client.process.wait(30)
+    assert len(server.calls) == 2  # Equal requests shared their calls.
+
+
+def test_a_client_that_leaves_cancels_its_work(start, server, held):
+    client = start("--concurrency", 1)
+    body = json.dumps({"prompt": "Task.", "responses": list("abcdefgh")})
+    head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as leaving:
+        leaving.sendall(f"POST /v1/rewards HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        wait_until(lambda: server.calls)
+    wait_until(lambda: 'status="499"' in client.get("/metrics").text)
+    held.set()
+    client.post("/v1/judge", json=PAIR)
+    assert len(server.calls) == 3
+
+
+def test_a_person_pastes_two_responses_and_reads_the_rationale(start, page):
+    page.goto(str(start(MIXGRM_SERVE_KEY="right").base_url))
+    typed = {
+        "Prompt": "Task.",
+        "Response a": "poor",
+        "Response b": "good <img src=x onerror=alert(1)>",
+    }
+    for label, text in (typed | {"key": "wrong"}).items():
+        page.get_by_label(label).fill(text)
+    page.get_by_role("button", name="Judge").click()
+    expect(page.get_by_role("status")).to_have_text("No verdict: Send the server's key.")
+    page.get_by_label("key").fill("right")
+    page.get_by_role("button", name="Judge").click()
+    expect(page.locator(".won pre")).to_have_text(typed["Response b"])
+    expect(page.locator(".units").first).to_contain_text("Response B is.")
