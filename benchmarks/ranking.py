@@ -52,10 +52,11 @@ def pick(schedule, first_wins):
     try:
         while True:
             standings.played |= {m: Decision("a" if first_wins[m] else "b") for m in next(rounds)}
-    except StopIteration:
-        scores, strength = end.value, standings.belief().mean
-        best = max(range(standings.size), key=lambda n: (round(scores[n], 4), strength[n]))
-        return best, len(standings.played)
+    except StopIteration as end:
+        scores = end.value
+    strength = standings.belief().mean
+    best = max(range(standings.size), key=lambda n: (round(scores[n], 4), strength[n]))
+    return best, len(standings.played)
 
 
 def measure(size, prompts, noise):
