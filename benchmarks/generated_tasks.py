@@ -59,7 +59,9 @@ def cue_accuracy(train, test):
     from sklearn.linear_model import LogisticRegression
 
     def features(pair):
-        return [(w in words(pair.response_a)) - (w in words(pair.response_b)) for w in TRAITS + PLACES]
+        return [
+            (w in words(pair.response_a)) - (w in words(pair.response_b)) for w in TRAITS + PLACES
+        ]
 
     fitted = LogisticRegression().fit([features(e.pair) for e in train], [e.label for e in train])
     leads = {
@@ -68,7 +70,9 @@ def cue_accuracy(train, test):
         "words": -fitted.decision_function([features(one.pair) for one in test]),
     }
     return {
-        cue: [0.5 if not x else (x > 0) == (e.label == "a") for x, e in zip(found, test, strict=True)]
+        cue: [
+            0.5 if not x else (x > 0) == (e.label == "a") for x, e in zip(found, test, strict=True)
+        ]
         for cue, found in leads.items()
     }
 

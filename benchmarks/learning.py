@@ -47,7 +47,9 @@ def save_student(folder, seed):
     """Each task word is a token, and so is each stretch of fixed wording between two of them."""
     rows = [row for one in VARIANTS.values() for row in synthesised(draw(120, 0), **one)]
     words = Tokenizer(models.WordLevel(unk_token="<unk>"))
-    words.pre_tokenizer = pre_tokenizers.Split(Regex(rf"{WORD}|(?<=\[\[)[AB]|(?<= it),"), "isolated")
+    words.pre_tokenizer = pre_tokenizers.Split(
+        Regex(rf"{WORD}|(?<=\[\[)[AB]|(?<= it),"), "isolated"
+    )
     words.decoder = decoders.Fuse()
     words.train_from_iterator(
         [row[part][0]["content"] for row in rows for part in ("prompt", "completion")],
@@ -107,7 +109,9 @@ def run(variant, seed):
         log = mixgrm.train_grpo(draw(RL_PAIRS, ~seed), sft, grpo, **SHARED, **GRPO, **more).log
         found = {"variant": variant, "seed": seed, "sft": scores(sft), "grpo": scores(grpo)}
         for stage, lines in {"sft": log[:2], "grpo": log[-2:]}.items():
-            found[stage]["sampled_match_rate"] = round(100 * fmean(x["match_rate"] for x in lines), 1)
+            found[stage]["sampled_match_rate"] = round(
+                100 * fmean(x["match_rate"] for x in lines), 1
+            )
         if variant == "mismatched":  # The only one that has seen each style in each domain.
             for style, opening in {"breadth": BREADTH_OPENING, "depth": DEPTH_OPENING}.items():
                 found[f"sft, {style} forced"] = scores(sft, opening)

@@ -6,13 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from conftest import pair_rows, write_rows
+from conftest import invoke, pair_rows, read_records, write_rows
 from typer.testing import CliRunner
 
 from mixgrm import InputError, draw_mixture, read_examples
 from mixgrm.cli.app import app
 from mixgrm.data.rows import Row
-from mixgrm.mixture.catalogue import SOURCES
+from mixgrm.mixture.catalogue import PAPER_COUNTS, SOURCES
 
 
 def helpsteer(part, i, preference, turns=1):
@@ -94,7 +94,9 @@ def test_the_default_counts_are_those_of_the_papers_table():
 def test_the_papers_sources_are_each_read_the_right_way(hub):
     result = mixture()
     drawn = [*read_examples("mix/sft.jsonl"), *read_examples("mix/rl.jsonl")]
-    assert Counter(example.id.partition(":")[0] for example in drawn) == dict.fromkeys(SOURCES, 2)
+    assert Counter(example.id.partition(":")[0] for example in drawn) == dict.fromkeys(
+        PAPER_COUNTS, 2
+    )
     assert {winner(example) for example in drawn} == {"good"}
     assert all(e.domain == SOURCES[e.id.partition(":")[0]].domain for e in drawn)
     assert abs(Counter(example.label for example in drawn)["a"] - 8) <= 2
@@ -155,3 +157,24 @@ def test_a_benchmark_is_excluded_in_any_format(name):
     Path("bench", name).write_bytes((gzip.compress if "gz" in name else bytes)(text.encode()))
     drawn = draw_mixture({write_rows(pair_rows(3)): None}, exclude=["bench"])
     assert len(drawn.sft + drawn.rl) == 2
+
+
+def test_held_out_prompts_are_in_no_other_part_and_do_not_outlive_their_draw():
+    write_rows([row | {"response_b": text} for row in pair_rows(50) for text in ("poor", "bad")])
+    command = ["mixture", "-o", "mix", "--source", "pairs.jsonl"]
+    assert invoke(*command, "--test-share", 0.2).status == 0
+    test, sft, rl = (
+        [row["prompt"] for row in read_records(f"mix/{part}.jsonl")]
+        for part in ("test", "sft", "rl")
+    )
+    assert (len(test), len(sft + rl)) == (20, 80) and not any(one in sft + rl for one in test)
+    assert invoke(*command, "--overwrite").status == 0
+    assert read_records("mix/test.jsonl") == []
+
+
+def test_a_source_in_an_archive(monkeypatch):
+    file = Path("fetched/LLMBar-abc/Dataset/LLMBar/Natural/dataset.json")
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(HUB["NCSOFT/offsetbias"]))
+    monkeypatch.setattr("mixgrm.data.homes.Archive.fetch", lambda _: Path("fetched"))
+    assert len(draw_mixture({"llmbar-natural": None}, sft_share=1).sft) == 2

@@ -275,7 +275,12 @@ def test_sharded_runs_make_the_updates_of_one_process(sft, sharding):
     command = ["train", "sft", write_rows(tiny.demonstrations(9)), "-m", sft.folder]
     command += ["--batch-size", 6, "--micro-batch-tokens", 300, *tiny.QUICK_OPTIONS]
     assert invoke(*command, "-o", "one").status == 0
-    sharded = ["--config_file", ROOT / f"configs/{sharding}.yaml", "--mixed_precision", "no"]
+    sharded = [
+        "--config_file",
+        ROOT / f"src/mixgrm/pipeline/recipes/{sharding}.yaml",
+        "--mixed_precision",
+        "no",
+    ]
     sharded += [ROOT / "tests/sharded_on_cpu.py"]
     launch(*sharded, *command, "-o", "two", "--save-minutes", 0)
     assert_same_run(sft)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mixgrm.evaluation.scoring import score_run
     from mixgrm.judging.judge import Judge
     from mixgrm.mixture.drawing import draw_mixture
+    from mixgrm.pipeline.running import run_recipe
     from mixgrm.ranking.policy import Policy
     from mixgrm.ranking.ranker import Ranker
     from mixgrm.reports.page import write_report
@@ -52,6 +53,7 @@ __all__ = [
     "evaluate",
     "export_verl",
     "read_examples",
+    "run_recipe",
     "score_run",
     "train_dpo",
     "train_grpo",
@@ -63,6 +65,7 @@ turn_off_telemetry()
 
 # Loaded on first use, so that `import mixgrm` and `mixgrm --help` stay quick.
 _LAZY = {
+    "run_recipe": "mixgrm.pipeline.running",
     "train_dpo": "mixgrm.training.dpo",
     "OpenRlhfReward": "mixgrm.rewards.openrlhf",
     "GroupReward": "mixgrm.rewards.trl",

@@ -8,6 +8,7 @@ from mixgrm.cli import evaluate
 from mixgrm.cli.judge import judge
 from mixgrm.cli.mixture import mixture
 from mixgrm.cli.rank import dpo_pairs, rank
+from mixgrm.cli.run import recipe, run
 from mixgrm.cli.serve import serve
 from mixgrm.cli.synth import synth
 from mixgrm.cli.train import train
@@ -24,7 +25,7 @@ _PANELS = {
         "calibrate": evaluate.calibrate,
         "report": evaluate.report,
     },
-    "Make a judge": {"mixture": mixture, "synth": synth},
+    "Make a judge": {"run": run, "recipe": recipe, "mixture": mixture, "synth": synth},
 }
 for _panel, _commands in _PANELS.items():
     for _name, _command in _commands.items():

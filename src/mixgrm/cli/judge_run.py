@@ -14,10 +14,11 @@ from mixgrm.cli.display import (
     tracked,
 )
 from mixgrm.cli.inputs import Input
-from mixgrm.cli.options import file_text, settings_from
+from mixgrm.cli.options import settings_from
 from mixgrm.core.decisions import Decision
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
+from mixgrm.data.text import file_text
 from mixgrm.evaluation.tally import Tally
 from mixgrm.judging.judge import Judge
 from mixgrm.judging.records import record_of

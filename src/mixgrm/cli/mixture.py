@@ -1,10 +1,11 @@
 """`mixgrm mixture`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from mixgrm.cli.commands import command
 from mixgrm.cli.options import assignments
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ Sources = Annotated[
     ),
 ]
 Copies = Annotated[
-    list[str] | None, Option(metavar="NAME=PATH", help="Read a known source from your own copy.")
+    list[str] | None,
+    Option(metavar="NAME=PATH", help="Read a known source or benchmark from your own copy."),
 ]
 Exclude = Annotated[
     list[str] | None,
@@ -33,36 +35,43 @@ SftShare = Annotated[
 ]
 
 
+@command()
 def mixture(
     output: Folder,
     source: Sources = None,
     data: Copies = None,
     exclude: Exclude = None,
     sft_share: SftShare = None,
+    test_share: Annotated[
+        float, Option(metavar="SHARE", help="Hold this share out first, as test.jsonl.")
+    ] = 0.0,
     seed: Annotated[int, Option(metavar="N", help="The seed for drawing and splitting.")] = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the folder's files.")] = False,
 ) -> None:
     """Draw training pairs from several sources, and split them by prompt for SFT and RL."""
-    from mixgrm.cli.display import reporting_errors, say
+    from mixgrm.cli.display import say
     from mixgrm.mixture.catalogue import PAPER_SFT_SHARE
     from mixgrm.mixture.drawing import draw_mixture
     from mixgrm.mixture.folder import refuse_existing, save_mixture
 
-    with reporting_errors():
-        if not overwrite:
-            refuse_existing(output)
-        share = PAPER_SFT_SHARE if sft_share is None else sft_share
-        copies = {
-            name: path for text in data or [] for name, path in assignments(text, "--data").items()
-        }
-        counts = dict(map(_counted, source or []))
-        drawn = draw_mixture(
-            counts, copies=copies, exclude=exclude or [], sft_share=share, seed=seed
-        )
-        save_mixture(drawn, output, {"seed": seed, "sft_share": share, "excluded": exclude or []})
+    if not overwrite:
+        refuse_existing(output)
+    share = PAPER_SFT_SHARE if sft_share is None else sft_share
+    how: dict[str, Any] = {"seed": seed, "sft_share": share, "test_share": test_share}
+    counts = dict(map(_counted, source or []))
+    drawn = draw_mixture(counts, copies=copies_from(data), exclude=exclude or [], **how)
+    save_mixture(drawn, output, how | {"excluded": exclude or []})
     for report in drawn.sources:
         say(_described(report), "red" if report.drawn < (report.asked or 0) else "")
     say(f"Wrote {len(drawn.sft):,} pairs for SFT and {len(drawn.rl):,} for RL to {output}.", "bold")
+    if drawn.test:
+        say(f"Held out for testing: {len(drawn.test):,}")
+
+
+def copies_from(given: list[str] | None) -> dict[str, str]:
+    return {
+        name: path for text in given or [] for name, path in assignments(text, "--data").items()
+    }
 
 
 def _counted(text: str) -> tuple[str, int | None]:

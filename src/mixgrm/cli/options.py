@@ -141,13 +141,3 @@ def _json_object(text: str | None, option: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"{option} takes a JSON object.")
     return value
-
-
-def file_text(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if not text.strip():
-        raise InputError(f"{path} is empty.")
-    return text

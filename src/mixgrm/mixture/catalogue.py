@@ -1,14 +1,15 @@
-"""The paper's sources, and the benchmarks whose prompts can be kept out of a mixture."""
+"""The sources that are known by name: the paper's, and two that are small."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Domain
-from mixgrm.data.homes import HubSet
+from mixgrm.data.homes import Archive, HubSet
 from mixgrm.data.rows import Row
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS
 
 Prepare = Callable[[Iterable[Row]], Iterator[Row]]
 
@@ -17,13 +18,15 @@ PAPER_SFT_SHARE = 9_000 / 30_876
 
 @dataclass(frozen=True)
 class Known:
-    home: HubSet
+    home: HubSet | Archive
     count: int
-    """In Table 8 of the paper."""
+    """In Table 8 of the paper, or 0."""
     domain: Domain
     licence: str
     gated: bool = False
     prepare: Prepare = iter
+    file: str = ""
+    """Its place in an archive."""
 
 
 def _helpsteer(part: str, count: int, domain: Domain) -> Known:
@@ -98,4 +101,25 @@ SOURCES = {
     "offsetbias": Known(
         HubSet("NCSOFT/offsetbias"), 4_000, "preference", "BSD-3-Clause in its repository"
     ),
+    "llmbar-natural": Known(
+        BENCHMARKS["llmbar"].homes[0],
+        0,
+        "preference",
+        "MIT",
+        file="Dataset/LLMBar/Natural/dataset.json",
+    ),
+    "gsm8k-solutions": Known(
+        Archive("openai/grade-school-math", "3101c7d5072418e28b9008a6636bde82a006892c"),
+        0,
+        "correctness",
+        "MIT",
+        file="grade_school_math/data/example_model_solutions.jsonl",
+    ),
 }
+PAPER_COUNTS = {name: known.count for name, known in SOURCES.items() if known.count}
+COPY_NAMES = ("helpsteer3", *SOURCES, *BENCHMARKS)
+
+
+def copy_of(name: str, copies: Mapping[str, str]) -> str | None:
+    """One copy of HelpSteer3 serves its four parts."""
+    return copies.get(name) or copies.get("helpsteer3" if name.startswith("helpsteer3-") else name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
 from mixgrm.data.examples import BadRow
-from mixgrm.mixture.catalogue import PAPER_SFT_SHARE, SOURCES
+from mixgrm.mixture.catalogue import COPY_NAMES, PAPER_COUNTS, PAPER_SFT_SHARE, SOURCES
 from mixgrm.mixture.reading import benchmark_prompts, digest, prompt_key, source_examples
 from mixgrm.synthesis.placement import Placed, place, seeded_fraction, why_skipped
 
@@ -33,6 +33,7 @@ class Mixture:
     sft: list[Example]
     rl: list[Example]
     sources: list[SourceReport]
+    test: list[Example]
 
 
 def draw_mixture(
@@ -41,24 +42,28 @@ def draw_mixture(
     copies: Mapping[str, str] | None = None,
     exclude: Iterable[str] = (),
     sft_share: float = PAPER_SFT_SHARE,
+    test_share: float = 0.0,
     seed: int = 0,
 ) -> Mixture:
     """`sources` gives a count for each known name, file or hub set; None takes all of it.
 
     By default they are the paper's. `copies` gives a local copy to read for a known name.
     """
-    counts = sources or {name: known.count for name, known in SOURCES.items()}
-    if unknown := (copies or {}).keys() - {*SOURCES, "helpsteer3"}:
-        raise InputError(f"{min(unknown)} is not one of: helpsteer3, {', '.join(SOURCES)}.")
+    counts: Mapping[str, int | None] = sources or PAPER_COUNTS
+    copies = copies or {}
+    if unknown := copies.keys() - COPY_NAMES:
+        raise InputError(f"{min(unknown)} is not one of: {', '.join(COPY_NAMES)}.")
     if isinstance(exclude, str) or any(n is not None and n < 1 for n in counts.values()):
         raise InputError("Exclusions are a list of names, and a count is at least 1.")
-    if not 0 <= sft_share <= 1:
-        raise InputError("The SFT share is a number from 0 to 1.")
-    draw = _Draw(copies or {}, set().union(*map(benchmark_prompts, exclude)), seed)
+    if not (0 <= sft_share <= 1 and 0 <= test_share <= 1):
+        raise InputError("The SFT share and the test share are numbers from 0 to 1.")
+    excluded = {key for name in exclude for key in benchmark_prompts(name, copies.get(name))}
+    draw = _Draw(copies, excluded, seed)
     reports = [source_report(name, count) for name, count in counts.items()]
     drawn = [example for report in reports for example in draw.from_source(report)]
-    sft, rl = (_balanced(part, seed) for part in split_by_prompt(drawn, sft_share, seed))
-    return Mixture(sft, rl, reports)
+    test, others = split_by_prompt(drawn, test_share, seed)
+    sft, rl = (_balanced(part, seed) for part in split_by_prompt(others, sft_share, seed))
+    return Mixture(sft, rl, reports, _balanced(test, seed))
 
 
 def source_report(name: str, count: int | None) -> SourceReport:

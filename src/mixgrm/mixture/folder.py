@@ -1,7 +1,8 @@
-"""A mixture on disk: `sft.jsonl`, `rl.jsonl`, and `mixture.json`, which says how it was drawn."""
+"""A mixture on disk: a file for each part, and `mixture.json`, which says how it was drawn."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
 from mixgrm.data.examples import row_of
 from mixgrm.mixture.drawing import Mixture
-from mixgrm.runs.results import encode_record
+from mixgrm.runs.results import encode_record, replacing
 
 MIXTURE_FORMAT = "mixgrm.mixture/1"
 
-_FILES = ("sft.jsonl", "rl.jsonl", "mixture.json")
+_FILES = ("sft.jsonl", "rl.jsonl", "test.jsonl", "mixture.json")
 
 
 def refuse_existing(folder: Path) -> None:
@@ -27,20 +28,23 @@ def save_mixture(mixture: Mixture, folder: Path, settings: Mapping[str, Any]) ->
         **settings,
         "sft": len(mixture.sft),
         "rl": len(mixture.rl),
+        "test": len(mixture.test),
         "sources": [vars(report) for report in mixture.sources],
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    contents = (
-        map(_line, mixture.sft),
-        map(_line, mixture.rl),
-        [json.dumps(manifest, indent=2).encode()],
-    )
-    for name, lines in zip(_FILES, contents, strict=True):
-        with (folder / f"{name}.partial").open("wb") as file:
+    contents: dict[str, Iterable[bytes]] = {
+        "sft.jsonl": map(_line, mixture.sft),
+        "rl.jsonl": map(_line, mixture.rl),
+        "mixture.json": [json.dumps(manifest, indent=2).encode()],
+    }
+    # Pairs held out of an earlier draw may be in this one's training data.
+    if mixture.test or (folder / "test.jsonl").exists():
+        contents["test.jsonl"] = map(_line, mixture.test)
+    # No file gets its name until all are whole.
+    with ExitStack() as stack:
+        for name, lines in contents.items():
+            file = stack.enter_context(replacing(folder / name))
             file.writelines(lines)
-    # Only now, so that a full disk leaves no short file under a real name.
-    for name in _FILES:
-        (folder / f"{name}.partial").replace(folder / name)
+            file.flush()
 
 
 def _line(example: Example) -> bytes:

@@ -8,12 +8,12 @@ from pathlib import Path
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Conversation, Example
 from mixgrm.data.examples import BadRow, Schema, examples_from, prompt_of
-from mixgrm.data.homes import HubSet
+from mixgrm.data.homes import Archive, HubSet
 from mixgrm.data.rows import Row, data_files, hub_rows
 from mixgrm.data.sources import HUB_PREFIX, open_source
 from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS
 from mixgrm.evaluation.benchmarks.loading import benchmark_rows
-from mixgrm.mixture.catalogue import SOURCES
+from mixgrm.mixture.catalogue import SOURCES, Known, copy_of
 
 
 def digest(*texts: str) -> bytes:
@@ -31,20 +31,27 @@ def source_examples(name: str, copies: Mapping[str, str]) -> Iterator[Example | 
     if known is None:
         yield from examples_from(_rows(name), Schema())
         return
-    copy = copies.get(name) or copies.get(name.partition("-")[0])
-    rows = _rows(copy) if copy else _from_hub(known.home, gated=known.gated)
+    rows = _rows(copy) if (copy := copy_of(name, copies)) else _from_home(known)
     for item in examples_from(known.prepare(rows), Schema()):
         yield item if isinstance(item, BadRow) else replace(item, domain=known.domain)
 
 
-def benchmark_prompts(name: str) -> set[bytes]:
+def benchmark_prompts(name: str, copy: str | None) -> set[bytes]:
     # A file or folder by a benchmark's name is the user's copy of it.
-    known = None if Path(name).exists() else BENCHMARKS.get(name)
-    rows = (row for _, row in benchmark_rows(known, every_split=True)) if known else _rows(name)
+    known = None if Path(name).exists() and not copy else BENCHMARKS.get(name)
+    found = known and benchmark_rows(known, copy, every_split=True)
+    rows = (row for _, row in found) if found else _rows(name)
     keys = {prompt_key(prompt_of(row)) for row in rows}
     if not keys:
         raise InputError(f"{name} holds no prompts to exclude.")
     return keys
+
+
+def _from_home(known: Known) -> Iterator[Row]:
+    if isinstance(known.home, Archive):
+        [top] = known.home.fetch().iterdir()
+        return _rows(str(top / known.file))
+    return _from_hub(known.home, gated=known.gated)
 
 
 def _from_hub(home: HubSet, *, gated: bool = False) -> Iterator[Row]:

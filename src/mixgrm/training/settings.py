@@ -12,7 +12,7 @@ from mixgrm.core.settings import Settings
 
 # An adapter needs about ten times the rate of the whole model.
 _LORA_RATE = 10
-_FREE_TO_CHANGE = {
+FREE_TO_CHANGE = {
     *("micro_batch_tokens", "activation_checkpointing", "rollouts_at_once", "vllm", "vllm_url"),
     *("eval_every", "save_minutes", "report_to", "overwrite"),
 }
@@ -39,14 +39,17 @@ class TrainSettings(Settings):
 
     def deciding(self) -> dict[str, Any]:
         """Those that decide the result, and so may not change when a run is resumed."""
-        return self.model_dump(exclude=_FREE_TO_CHANGE) | {"learning_rate": self.rate}
+        return self.model_dump(exclude=FREE_TO_CHANGE) | {"learning_rate": self.rate}
 
     def check_machine(self) -> None:
         require_extra("train", "Training")
         for module in self._modules():
             if not find_spec(module):
                 raise InputError(f"These settings need {module}. Run: pip install {module}")
-        if self.batch_size % (processes := int(os.environ.get("WORLD_SIZE", 1))):
+        self.check_batch(int(os.environ.get("WORLD_SIZE", 1)))
+
+    def check_batch(self, processes: int) -> None:
+        if self.batch_size % processes:
             raise InputError(
                 f"A batch of {self.batch_size:,} does not divide among {processes} processes."
             )

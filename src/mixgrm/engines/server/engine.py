@@ -39,7 +39,7 @@ class ServerEngine:
         extra_body: Mapping[str, Any] | None = None,
         key_variable: str | None = None,
     ) -> None:
-        host = _host_of(base_url)
+        host = host_of(base_url)
         self._url = base_url.rstrip("/").removesuffix("/chat/completions")
         self._key_variables = [key_variable] if key_variable else KEY_VARIABLES
         self._key = next(filter(None, map(os.environ.get, self._key_variables)), "").strip()
@@ -151,7 +151,7 @@ class ServerEngine:
         return " ".join(detail.split())[:400]
 
 
-def _host_of(base_url: str) -> str:
+def host_of(base_url: str) -> str:
     with suppress(ValueError):
         url = urlsplit(base_url)
         plain = url.scheme in ("http", "https") and not (url.username or url.query)

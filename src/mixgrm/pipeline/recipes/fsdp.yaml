@@ -1,4 +1,4 @@
-# accelerate launch --config_file configs/fsdp.yaml -m mixgrm train ...
+# For `accelerate launch --config_file FILE -m mixgrm train ...`, or accelerate = "fsdp" in a recipe.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 mixed_precision: bf16

@@ -1,4 +1,4 @@
-# accelerate launch --config_file configs/deepspeed.yaml -m mixgrm train ...
+# For `accelerate launch --config_file FILE -m mixgrm train ...`, or accelerate = "deepspeed" in a recipe.
 compute_environment: LOCAL_MACHINE
 distributed_type: DEEPSPEED
 mixed_precision: bf16

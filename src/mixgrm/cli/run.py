@@ -1,0 +1,92 @@
+"""`mixgrm run` and `mixgrm recipe`."""
+
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mixgrm.cli.commands import command
+from mixgrm.cli.mixture import Copies, copies_from
+
+if TYPE_CHECKING:
+    from mixgrm.pipeline.plan import Plan
+    from mixgrm.pipeline.running import Finished
+
+
+@command()
+def recipe(
+    name: Annotated[
+        Literal["laptop", "own", "paper", "ablations", "fsdp", "deepspeed"],
+        Argument(help="A recipe, or one of the two configurations for accelerate."),
+    ],
+) -> None:
+    """Print a shipped recipe, to start your own from."""
+    from mixgrm.pipeline.recipe import SHIPPED
+
+    print(SHIPPED[name].read_text(encoding="utf-8"), end="")
+
+
+@command()
+def run(
+    recipe: Annotated[str, Argument(help="A TOML file, or laptop, paper or ablations.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="By default, the recipe's.")
+    ] = None,
+    data: Copies = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the plan and its cost.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Repeat stages in which rows failed.")] = False,
+) -> None:
+    """Go from sources to a trained and tested judge, skipping the stages that are finished."""
+    from mixgrm.pipeline.running import plan_recipe, run_recipe
+
+    if dry_run:
+        _show_plan(plan_recipe(recipe, output=output, data=copies_from(data)))
+        return
+    # So that a scheduler's signal stops the stage's process too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    finished = run_recipe(recipe, output=output, data=copies_from(data), retry=retry)
+    _show_results(finished)
+    raise typer.Exit(1 if finished.failed_rows else 0)
+
+
+def _show_plan(plan: "Plan") -> None:
+    from mixgrm.cli.display import say, tell
+    from mixgrm.pipeline.checking import machine_problems
+    from mixgrm.pipeline.costs import costs
+
+    cost = costs(plan)
+    left = [stage for stage in plan.titles if not stage.record()]
+    for stage, title in plan.titles.items():
+        tell(f"{title}: {cost.get(stage, 'size not known') if stage in left else 'finished'}")
+    tell(f"{len(left)} of {len(plan.titles)} stages to run, in {plan.root}.", "bold")
+    for problem in dict.fromkeys(machine_problems(plan)):
+        say(f"It cannot run on this machine yet. {problem}", "red")
+
+
+def _show_results(finished: "Finished") -> None:
+    from mixgrm.cli.display import say, show_table, tell
+    from mixgrm.evaluation.scoring import grouped
+
+    for benchmark, results in grouped(finished.results, lambda one: one.benchmark).items():
+        tell(f"On {benchmark}, with 95% intervals", "bold")
+        rows = [
+            (
+                f"{one.variant}, {one.judge}",
+                str(one.figures["score"]),
+                " ".join(f"{score:.1f}" for score in one.score_by_seed.values()),
+                *(
+                    f"{one.figures[name].value:.1f}" if name in one.figures else ""
+                    for name in ("preference", "correctness", "match_rate")
+                ),
+                f"{100 * one.coverage:.1f}",
+                str(one.difference or ""),
+            )
+            for one in results
+        ]
+        header = ("", "Score", "By seed", "Pref.", "Corr.", "Match", "Cover", "Less the first")
+        show_table(header, rows)
+    for title, count in finished.failed_rows.items():
+        say(f"Failed rows in {title}: {count:,}. --retry asks again where a call failed.", "red")
+    say(f"Judges and reports are in {finished.folder / 'VARIANT' / 'seed-N'}.", "bold")

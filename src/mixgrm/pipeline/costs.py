@@ -1,0 +1,71 @@
+"""What each stage of a plan would cost, worked out with no model and no network."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+from mixgrm.core.pairs import Example, Message, Pair
+from mixgrm.data.sources import HUB_PREFIX
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER, PAPERS_FIVE
+from mixgrm.mixture.catalogue import SOURCES, copy_of
+from mixgrm.mixture.reading import source_examples
+from mixgrm.pipeline.plan import Plan
+from mixgrm.pipeline.settings import TEST, MixtureTable
+from mixgrm.pipeline.stages import Stage
+from mixgrm.synthesis.estimate import estimate
+from mixgrm.synthesis.synthesiser import teaches_in_steps
+
+# Stands for a pair that is not downloaded yet. With the prompt, the paper's mean of 1,200 tokens.
+_TYPICAL = Pair((Message("user", "word " * 160),), "this " * 320, "that " * 320)
+
+
+def costs(plan: Plan) -> dict[Stage, str]:
+    found: dict[Stage, str] = {}
+    drawn: dict[Stage, list[Example] | None] = {}
+    for trial in plan.trials:
+        variant, made = plan.recipe.variants[trial.variant], trial.made
+        mixture, grpo = variant.mixture, variant.grpo
+        if made["mixture"] not in drawn:
+            drawn[made["mixture"]] = _pairs(mixture, plan.copies)
+        pairs = drawn[made["mixture"]]
+        if pairs:
+            share = (1 - mixture.test_share) * mixture.sft_share
+            taught = [pairs[int(n / share)] for n in range(int(len(pairs) * share))]
+            found[made["mixture"]] = f"up to {len(pairs):,} pairs"
+            found[made["sft"]] = f"{variant.sft.epochs} epochs of up to {len(taught):,} rows"
+            if made["synth"] not in found:
+                in_steps = teaches_in_steps(variant.synth, variant.synth.base_url is None)
+                cost = estimate(taught, variant.synth, in_steps)
+                found[made["synth"]] = (
+                    f"{cost.calls:,.0f} teacher calls; about {cost.prompt_tokens:,.0f} tokens in "
+                    f"and {cost.completion_tokens:,.0f} out"
+                )
+        if grpo:
+            rollouts = grpo.steps * grpo.batch_size * grpo.rollouts
+            found[made["grpo"]] = f"{rollouts:,} rollouts of up to {grpo.max_tokens:,} tokens"
+        for (_, name), stage in trial.evaluations.items():
+            if variant.eval.limit:
+                count = variant.eval.limit * (len(PAPERS_FIVE) if name == PAPER else 1)
+                found[stage] = f"up to {count:,} pairs"
+            elif name in (*BENCHMARKS, PAPER):
+                parts = PAPERS_FIVE if name == PAPER else [name]
+                found[stage] = f"{sum(BENCHMARKS[one].items for one in parts):,} rows"
+            elif name == TEST and pairs:
+                found[stage] = f"up to {round(len(pairs) * mixture.test_share):,} pairs"
+    return found
+
+
+def _pairs(mixture: MixtureTable, copies: Mapping[str, str]) -> list[Example] | None:
+    """None when a source on the hub is taken whole, as its size is not known."""
+    pairs: list[Example] = []
+    for name, count in mixture.sources.items():
+        known = SOURCES.get(name)
+        place = (copy_of(name, copies) or HUB_PREFIX) if known else name
+        if not place.startswith(HUB_PREFIX):
+            read = (one for one in source_examples(name, copies) if isinstance(one, Example))
+            pairs += islice(read, None if count == "all" else count)
+        elif count == "all":
+            return None
+        else:
+            domain = known.domain if known else None
+            pairs += [Example(number, _TYPICAL, "a", domain) for number in range(count)]
+    return pairs
