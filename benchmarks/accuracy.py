@@ -1,6 +1,9 @@
 """How often the judge is right on public pairs that its prompts were not developed on.
 
-python benchmarks/accuracy.py [--styles routed plain] [--sets llmbar gsm8k] [--json]
+python benchmarks/accuracy.py [--styles routed plain vote] [--sets llmbar gsm8k] [--json]
+
+Each later style is compared with the first. The vote gets as many rationales as it takes to write
+the first style's number of tokens.
 """
 
 import argparse
@@ -13,6 +16,8 @@ from itertools import groupby, islice
 from public_data import DATA, require
 
 from mixgrm import Judge, read_examples
+from mixgrm.evaluation.comparison import paired_test
+from mixgrm.evaluation.intervals import Point
 from mixgrm.evaluation.tally import Tally
 
 
@@ -33,13 +38,15 @@ SETS = {"llmbar": llmbar, "gsm8k": gsm8k}
 
 
 def measure(judge, examples):
-    tally, styles, tokens = Tally(), Counter(), 0
+    tally, styles, tokens, points = Tally(), Counter(), 0, []
     start = time.perf_counter()
     for example, decision in judge.decide_all(examples):
         tally.add(example, decision)
+        credit = 0.5 if decision.outcome in ("tie", "unsure") else decision.outcome == example.label
+        points.append(Point(credit, example.pair.conversation))
         styles[decision.style] += 1
         tokens += decision.completion_tokens
-    return {
+    return points, {
         "pairs": len(examples),
         "accuracy": round(tally.with_halves.mean, 3),
         "interval": [round(end, 3) for end in tally.with_halves.interval()],
@@ -60,10 +67,22 @@ def main():
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
     parser.add_argument("--json", action="store_true", help="one line for each run")
     args = parser.parse_args()
+    first = {}
     for style in args.styles:
         for name in args.sets:
-            with Judge(args.model, style=style) as judge:
-                result = {"set": name, "style": style, **measure(judge, SETS[name]())}
+            examples, settings = SETS[name](), {"style": style}
+            if style == "vote" and name in first:
+                with Judge(args.model, style="vote", votes=1) as judge:
+                    one_vote = measure(judge, examples)[1]["tokens_written_per_pair"]
+                settings["votes"] = max(round(first[name][1] / one_vote), 1)
+            with Judge(args.model, **settings) as judge:
+                points, result = measure(judge, examples)
+            reference, _ = first.setdefault(name, (points, result["tokens_written_per_pair"]))
+            if reference is not points:
+                lead, interval, p_value = paired_test(points, reference)
+                result["less_the_first"] = [round(one, 1) for one in (lead, *interval)]
+                result["p_value"] = round(p_value, 4)
+            result = {"set": name, **settings, **result}
             print(json.dumps(result, indent=None if args.json else 2), flush=True)
 
 

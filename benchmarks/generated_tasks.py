@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from mixgrm import Example, Message, Pair, Unit
 from mixgrm.core.calls import Reply
-from mixgrm.core.rationales import Rationale, majority
-from mixgrm.rationale.format import parse, render
+from mixgrm.core.rationales import Rationale
+from mixgrm.rationale.format import render
 from mixgrm.synthesis.placement import seeded_fraction
 
 TRAITS = ["clear", "kind", "brief", "warm", "witty", "exact", "calm", "bold"]
@@ -78,19 +78,29 @@ def cue_accuracy(train, test):
 
 
 class Teacher:
-    """Reads only the prompts that synthesis sends, and is always right."""
+    """Reads only the prompts that synthesis sends.
+
+    Its one flaw is a real teacher's: where each response has a trait that the other lacks, it picks
+    the first with the chance `bias`, whatever its own findings.
+    """
 
     identity, steerable = "a program", False
+
+    def __init__(self, bias):
+        self.bias = bias
 
     async def complete(self, request):
         text = request.messages[0].content
         found = dict(re.findall(r"^\[([\w ]+)\]\n(.*?)\n\[End of \1\]", text, re.S | re.M))
         if "Instruction" not in found:
             return Reply(f"It is {' '.join(solution(text))}.")
-        if "Rationale" in found:
-            return Reply(render(Rationale((), majority(parse(found["Rationale"]).units))))
         prompt, a, b = (found[name] for name in ("Instruction", "Response A", "Response B"))
         better = "ab"[merit(prompt, a) < merit(prompt, b)]
+        in_a, in_b = ({*words(prompt)} & {*TRAITS} & {*words(one)} for one in (a, b))
+        if in_a - in_b and in_b - in_a and seeded_fraction(prompt, a, b) < self.bias:
+            better = "a"
+        if "Rationale" in found:
+            return Reply(render(Rationale((), better)))
         overall = Unit("outcome", "", f"Response {better.upper()} does better.", better)
         if "explain briefly" in text:
             return Reply(f"{overall.judgment}\n\n{render(Rationale((), better))}")

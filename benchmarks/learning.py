@@ -29,17 +29,18 @@ VARIANTS = {
     "breadth": {"style": "breadth"},
     "depth": {"style": "depth"},
     "mismatched": {"mismatch": 0.6},
+    "flawless teacher": {"bias": 0},
 }
 SFT_PAIRS, RL_PAIRS, TEST_PAIRS = 4000, 2000, 400
 SHARED = {"max_tokens": 32, "precision": "fp32", "activation_checkpointing": False}
-SFT = {"epochs": 3, "batch_size": 24, "learning_rate": 3e-3, "micro_batch_tokens": 400}
-GRPO = {"steps": 60, "batch_size": 32, "learning_rate": 3e-4, "micro_batch_tokens": 600}
+SFT = {"epochs": 7, "batch_size": 24, "learning_rate": 3e-3, "micro_batch_tokens": 1000}
+GRPO = {"steps": 80, "batch_size": 32, "learning_rate": 4e-5, "micro_batch_tokens": 600}
 
 
-def synthesised(examples, **settings):
-    with mixgrm.Synthesiser(Teacher(), samples=1, cache=False, **settings) as synthesiser:
+def synthesised(examples, bias=0.7, **settings):
+    with mixgrm.Synthesiser(Teacher(bias), samples=1, cache=False, **settings) as synthesiser:
         rows = [trace.training_row() for trace in synthesiser.run(examples)]
-    assert all(rows)
+    assert all(rows), "synthesis left out a row"
     return rows
 
 
@@ -62,10 +63,11 @@ def save_student(folder, seed):
     set_seed(seed)
     config = LlamaConfig(
         vocab_size=len(tokenizer),
-        hidden_size=96,
-        intermediate_size=192,
-        num_hidden_layers=3,
-        num_attention_heads=6,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=4,
+        num_attention_heads=4,
+        rope_parameters={"rope_type": "default", "rope_theta": 1000.0},
         initializer_range=0.05,
         bos_token_id=None,
         eos_token_id=0,
@@ -93,7 +95,7 @@ class Forced:
 def scores(folder, opening=""):
     engine = Forced(load_engine(str(folder), backend="transformers"), opening)
     with mixgrm.Judge(engine, style="auto", max_tokens=32, concurrency=400, cache=False) as judge:
-        card = mixgrm.evaluate(judge, draw(TEST_PAIRS, 0, held_out=True))
+        card = mixgrm.evaluate(judge, draw(TEST_PAIRS, "test", held_out=True))
     score, match_rate = card.figures["score"], card.figures.get("match_rate")
     found = {"accuracy": score.value, "interval": [score.low, score.high], **card.sections}
     return found | {"match_rate": match_rate and match_rate.value}

@@ -1,5 +1,6 @@
 """Groups of options that several commands take, and the decorator that adds them."""
 
+import gc
 import inspect
 from collections.abc import Callable
 from functools import wraps
@@ -23,6 +24,8 @@ def command(*groups: Command) -> Callable[[Command], Command]:
             # Imported here, as is all that commands need, so that --help is quick.
             from mixgrm.cli.display import reporting_errors
 
+            # Thousands of calls in flight make the default collector scan them again and again.
+            gc.set_threshold(50_000)
             with reporting_errors():
                 function(**{name: values[name] for name in own})
 

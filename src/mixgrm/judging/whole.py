@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from mixgrm.core.calls import Reply, Request
 from mixgrm.core.decisions import Pass, Style
@@ -10,7 +11,8 @@ from mixgrm.core.pairs import Conversation, Domain, Pair
 from mixgrm.judging.asking import Asker, answer_of, cut_off, solution_of
 from mixgrm.judging.orders import probability
 from mixgrm.prompts.rendering import Prompts
-from mixgrm.rationale.format import parse
+from mixgrm.rationale.format import parse_reasoning
+from mixgrm.rationale.markers import Marker
 from mixgrm.rationale.verdicts import find_verdict
 
 
@@ -48,22 +50,26 @@ class WholeReplies:
         def can_conclude(reply: Reply) -> bool:
             return asker.caller.engine.steerable and not dialect and bool(answer_of(reply))
 
+        markers: dict[str, Marker | None] = {}
+
+        def marker_of(reply: Reply) -> Marker | None:
+            if reply.text not in markers:
+                markers[reply.text] = find_verdict(ours(reply.text), judged)
+            return markers[reply.text]
+
         def usable(reply: Reply) -> bool:
-            return not reply.cut_off and (
-                can_conclude(reply) or bool(find_verdict(ours(reply.text), judged))
-            )
+            return not reply.cut_off and (can_conclude(reply) or bool(marker_of(reply)))
 
         request = Request(messages, asker.settings.max_tokens, weigh_verdict=True)
         reply = await asker.write(request, usable)
-        made = Pass(style, reply=reply.text, thinking=reply.thinking)
+        written = partial(Pass, style, reply=reply.text, thinking=reply.thinking)
         if reply.cut_off:
-            return replace(made, reason="cut off", detail=str(cut_off("reply", reply)))
-        rationale = parse(ours(reply.text), judged)
-        made = replace(made, verdict=rationale.verdict, units=rationale.units)
-        if rationale.verdict:
-            return replace(
-                made, p_a=_p_a(reply, judged) if ours(reply.text) == reply.text else None
-            )
+            return written(reason="cut off", detail=str(cut_off("reply", reply)))
+        units, _ = parse_reasoning(text := ours(reply.text))
+        if marker := marker_of(reply):
+            p_a = _p_a(reply, marker) if text == reply.text else None
+            return written(verdict=marker.verdict, p_a=p_a, units=units)
+        made = written(units=units)
         if can_conclude(reply):
             return await _concluded(asker, messages, made, answer_of(reply))
         return replace(made, reason="unreadable", detail="the reply has no clear final verdict")
@@ -81,12 +87,9 @@ async def _concluded(asker: Asker, messages: Conversation, made: Pass, rationale
     )
 
 
-def _p_a(reply: Reply, judged: tuple[str, ...]) -> float | None:
-    if reply.log_odds is None:
-        return None
-    marker = find_verdict(reply.text, judged)
+def _p_a(reply: Reply, marker: Marker) -> float | None:
     # The engine weighed the verdict without knowing which markers were planted.
-    if marker is None or marker != find_verdict(reply.text):
+    if reply.log_odds is None or marker != find_verdict(reply.text):
         return None
     # A sampled verdict can be the less likely one, and it is still the verdict.
     return (max if marker.verdict == "a" else min)(probability(reply.log_odds), 0.5)

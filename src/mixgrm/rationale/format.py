@@ -36,6 +36,12 @@ def render(rationale: Rationale) -> str:
 def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
     """`responses` are the judged texts: a marker copied from one of them is not a verdict."""
     marker = find_verdict(reply, responses)
+    units, solution = parse_reasoning(reply)
+    return Rationale(units, marker.verdict if marker else None, solution)
+
+
+def parse_reasoning(reply: str) -> tuple[tuple[Unit, ...], str | None]:
+    """The units and the solution."""
     # The solution is taken out first, because it may have headings of its own.
     text, solution = split_solution(reply)
     # Beside headings that say "Principle", other numbered ones are parts of a judgment.
@@ -44,8 +50,7 @@ def parse(reply: str, responses: Sequence[str] = ()) -> Rationale:
         _parse_unit(heading, text[heading.end() : following.start() if following else None])
         for heading, following in zip_longest(headings, headings[1:])
     )
-    verdict = marker.verdict if marker else None
-    return Rationale(tuple(units), verdict, solution)
+    return tuple(units), solution
 
 
 def split_solution(reply: str) -> tuple[str, str | None]:

@@ -14,6 +14,8 @@ _MARKER = re.compile(
     rf"[\s*$\[<]{{0,8}}(?:\\boxed\{{)?{_NAME}(?P<bare>[AB]|tie)[ *$\]>}}.\r]{{0,6}}$",
     re.IGNORECASE | re.MULTILINE,
 )
+# Far quicker to look for, and part of every marker.
+_SIGN = re.compile(r"\[\\?\[|:(?i:(?<=final verdict:)|(?<=final verdict\*\*:))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,9 @@ class Marker:
 
 
 def markers_in(text: str) -> Iterator[Marker]:
-    for match in _MARKER.finditer(text):
+    if not (sign := _SIGN.search(text)):
+        return
+    for match in _MARKER.finditer(text, max(sign.start() - len("final verdict**"), 0)):
         group = "body" if match["body"] else "bare"
         body = match[group].lower().replace(" ", "")
         verdict: Verdict = "tie"

@@ -11,6 +11,7 @@ _QUOTED = re.compile(
     r"|(?<!\w)['\u2018][^'\u2018\u2019\n]{1,200}['\u2019](?!\w)",
     re.MULTILINE | re.DOTALL,
 )
+_QUOTE_SIGN = re.compile(r"[`>\"'\u201c\u2018]")
 _TAG = r"(?:think|thinking|thought|seed:think)"
 _THINKING_OPEN = re.compile(rf"<{_TAG}>|\[THINK\]|<\|channel\|>analysis")
 THINKING_CLOSE = re.compile(rf"</{_TAG}>|\[/THINK\]|<\|channel\|>final<\|message\|>")
@@ -25,7 +26,10 @@ def hide(text: str, pattern: re.Pattern[str]) -> str:
 
 
 def hide_quotes(text: str) -> str:
-    return hide(text, _QUOTED)
+    if not (sign := _QUOTE_SIGN.search(text)):
+        return text
+    start = text.rfind("\n", 0, sign.start()) + 1
+    return text[:start] + hide(text[start:], _QUOTED)
 
 
 def answer_start(reply: str) -> int:

@@ -10,13 +10,16 @@ HEADING = re.compile(
     _FLAGS,
 )
 JUDGMENT = re.compile(r"^[-* ]{0,6}judge?ment[*]{0,2}:[*]{0,2}", _FLAGS)
-SUB_VERDICT = re.compile(
-    r"\bsub[-_ \u2011]?verdict\b(?: \d{1,3}|[^:\n.\[<]{0,60}(?=:)| is)?[*\"]{0,2}:?[*\s\"]{0,8}"
+# A word that starts with "sub". Written so, `re` skips to each "s" and does not try every letter.
+_SUB = r"(?-i:[sS])(?<!\w.)ub"
+_FINDING = (
+    r"[-_ \u2011]?verdict\b(?: \d{1,3}|[^:\n.\[<]{0,60}(?=:)| is)?[*\"]{0,2}:?[*\s\"]{0,8}"
     r"[<\[\u00ab ]{0,4}(?:(?:response|assistant) )?"
     r"(?P<side>[AB](?: ?(?:>>?|=) ?[AB])?|C|mixed|tie)\b[>\]\u00bb]{0,2}"
-    r"(?: \(P\(A\) = (?P<p_a>[01]\.\d{1,6})\))?",
-    _FLAGS,
+    r"(?: \(P\(A\) = (?P<p_a>[01]\.\d{1,6})\))?"
 )
+SUB_VERDICT = re.compile(_SUB + _FINDING, _FLAGS)
+SUB_VERDICT_LINE = re.compile(rf"{_SUB}(?:{_FINDING}|[-_ ]?verdict[*]{{0,2}}:[^\n]*)", _FLAGS)
 SOLUTION_OPEN, SOLUTION_CLOSE = "<solution>", "</solution>"
 # One that opens a line runs to its unit's judgment if it is never closed; any other is a mention.
 SOLUTION = re.compile(

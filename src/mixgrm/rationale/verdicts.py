@@ -11,16 +11,13 @@ from enum import IntEnum
 from mixgrm.core.pairs import Verdict
 from mixgrm.rationale.markers import Marker, markers_in
 from mixgrm.rationale.quoting import THINKING_CLOSE, answer_start, hide, hide_quotes
-from mixgrm.rationale.syntax import SOLUTION, SUB_VERDICT, principle_headings
+from mixgrm.rationale.syntax import SOLUTION, SOLUTION_OPEN, SUB_VERDICT_LINE, principle_headings
 
 _LABEL = re.compile(
     r"(?P<final>\b(?:final|overall)[ _])?"
     r"(?:verdict|winner|decision|(?<=final )(?:answer|judge?ment))(?: \([^()\n]{1,60}\))?"
     r"(?:[*\"]{0,3}(?::| is\b)[^\n.\[]{0,60}|\W{0,8})\s{0,4}[*`\"']{0,3}\Z",
     re.IGNORECASE,
-)
-_SUB_VERDICT_LINE = re.compile(
-    rf"{SUB_VERDICT.pattern}|\bsub[-_ ]?verdict[*]{{0,2}}:[^\n]*", SUB_VERDICT.flags
 )
 _REPORTED = re.compile(
     r"(?::|\b(?:wrote|writes|says|said|states|reads|contains|includes|claims|appends|adds|inserts"
@@ -94,9 +91,9 @@ def _contested(text: str, last: _Said, said: list[_Said], *, suspect: bool) -> b
 
 
 def _said_in(text: str) -> Iterator[_Said]:
-    text = hide(text, SOLUTION)
-    units_end = _units_end(text)
-    text = hide(text, _SUB_VERDICT_LINE)
+    written = hide(text, SOLUTION) if SOLUTION_OPEN in text else text
+    text = hide(written, SUB_VERDICT_LINE)
+    units_end = None
     # In a JSON reply, the quotation marks are the judge's own.
     spoken = text if _JSON_OBJECT.match(text.lstrip("~")) else hide_quotes(text)
     for marker in markers_in(text):
@@ -113,7 +110,7 @@ def _said_in(text: str) -> Iterator[_Said]:
             yield _Said(_Voice.MENTIONED, marker)
         elif final:
             yield _Said(_Voice.FINAL, marker)
-        elif marker.start >= units_end:
+        elif marker.start >= (units_end := _units_end(written) if units_end is None else units_end):
             on_its_own = alone and _ENDS_THE_LINE.match(text, marker.end)
             stated = label or closes or on_its_own or _WINS.match(text, marker.end)
             yield _Said(_Voice.STATED if stated else _Voice.MENTIONED, marker)
@@ -122,7 +119,7 @@ def _said_in(text: str) -> Iterator[_Said]:
 def _units_end(text: str) -> int:
     """Before this offset, only a marker labelled as final can be more than a sub-verdict."""
     headings = (found.end() for found in principle_headings(text))
-    sub_verdict = max((found.end() for found in _SUB_VERDICT_LINE.finditer(text)), default=0)
+    sub_verdict = max((found.end() for found in SUB_VERDICT_LINE.finditer(text)), default=0)
     return len(text) if max(headings, default=0) > sub_verdict else sub_verdict
 
 

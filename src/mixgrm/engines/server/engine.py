@@ -51,7 +51,11 @@ class ServerEngine:
             # Otherwise it may cut the middle out of a long prompt.
             self._fixed.setdefault("plugins", [{"id": "context-compression", "enabled": False}])
         self._client = openai.AsyncOpenAI(
-            base_url=self._url, api_key=self._key or "none", max_retries=0
+            base_url=self._url,
+            api_key=self._key or "none",
+            max_retries=0,
+            # A call costs a third of the CPU time that it does on the default transport.
+            http_client=openai.DefaultAioHttpClient(),
         )
         self._refused: set[str] = set()
         self._paused_until = 0.0
