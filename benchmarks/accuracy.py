@@ -65,15 +65,16 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--styles", nargs="+", default=["routed", "plain"])
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
+    parser.add_argument("--concurrency", type=int, default=64)
     parser.add_argument("--json", action="store_true", help="one line for each run")
     args = parser.parse_args()
     first = {}
     for style in args.styles:
         for name in args.sets:
-            examples, settings = SETS[name](), {"style": style}
+            examples, settings = SETS[name](), {"style": style, "concurrency": args.concurrency}
             if style == "vote" and name in first:
                 with Judge(args.model, style="vote", votes=1) as judge:
-                    one_vote = measure(judge, examples)[1]["tokens_written_per_pair"]
+                    one_vote = measure(judge, examples[:10])[1]["tokens_written_per_pair"]
                 settings["votes"] = max(round(first[name][1] / one_vote), 1)
             with Judge(args.model, **settings) as judge:
                 points, result = measure(judge, examples)
