@@ -65,7 +65,7 @@ def _listed(row: Mapping[str, Any]) -> tuple[list[Any] | None, Any]:
         int(n[1]): row[n[0]] for key in row if (n := re.fullmatch(r"response_(\d{1,4})", key))
     }
     if len(numbered) > 2:
-        scores = _list(row["scores"], "scores") if "sampled_conflict_pairs" in row else None
+        scores = _list(row.get("scores"), "scores") if "sampled_conflict_pairs" in row else None
         return [numbered[n] for n in sorted(numbered)], scores
     return None, None
 

@@ -28,6 +28,7 @@ class Layout:
     """A row can hold more than one pair."""
 
 
+_MOST_PAIRS = 65_536
 _NEVER_THE_PROMPT = re.compile(r"chosen|rejected|(?:^|_)id$|^(?:domain|label|reference|source)$")
 _PROMPTS = ("prompt", "conversation_input", "conversations", "question", "instruction", "input")
 
@@ -87,7 +88,9 @@ def _chosen(row: Fields) -> list[Found]:
     return [(prompt, row["chosen"], row["rejected"], "tie" if equal else "a")]
 
 
-def _every(prompt: Any, better: Iterable[Any], worse: Iterable[Any]) -> list[Found]:
+def _every(prompt: Any, better: list[Any], worse: list[Any]) -> list[Found]:
+    if (count := len(better) * len(worse)) > _MOST_PAIRS:
+        raise InputError(f"it gives {count:,} pairs, and the limit for a row is {_MOST_PAIRS:,}")
     return [(prompt, good, bad, "a") for good, bad in product(better, worse)]
 
 

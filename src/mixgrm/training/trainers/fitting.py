@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -124,6 +125,13 @@ def _quietly() -> Iterator[None]:
     except torch.OutOfMemoryError as error:
         raise EngineError(
             "Out of memory. Lower --micro-batch-tokens or --rollouts-at-once, or add --lora 16."
+        ) from error
+    except RuntimeError as error:
+        # torch.save has no error of its own for a write that fails.
+        if not re.search("inline_container|PytorchStreamWriter", str(error)):
+            raise
+        raise EngineError(
+            "Could not save a checkpoint. If the disk is full, make room and repeat the command."
         ) from error
     except SafetensorError as error:
         raise EngineError(f"Could not save or load the weights: {error}") from error

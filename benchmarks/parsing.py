@@ -1,0 +1,42 @@
+"""Whether parsing stays linear on long, repetitive replies: the cost of eight times the text.
+
+python benchmarks/parsing.py
+"""
+
+import json
+import time
+
+from mixgrm.rationale.dialects import DIALECTS
+from mixgrm.rationale.format import parse
+from mixgrm.rationale.quoting import without_thinking
+
+LOOPS = [
+    *("[[A]] ", "[[A]] [[B]]\n", "[", " ", "\n", "\t", "*", "#", '"', "'a ", "`", "```\n", "> "),
+    *("Final Verdict: ", "Final Verdict: [[A]]\n", "Sub-Verdict: ", "Sub-Verdict: <<A>>\n", "sub"),
+    *("<solution>", "<solution>\n", "<think>", "</think>\n", "</b>", "\u201c", "Judgment: ", "\\"),
+    *("### 1. Principle of X\n", "Response A is better ", "\\boxed{", "<answer>1", "Output (a) "),
+]
+
+
+def seconds(text):
+    start = time.process_time()
+    parse(text, [text])
+    parse(f"{text}\nFinal Verdict: [[A]]{text}")
+    without_thinking(text)
+    for dialect in DIALECTS.values():
+        dialect.translate(text)
+    return time.process_time() - start
+
+
+def main():
+    found = {}
+    for loop in LOOPS:
+        short, long = (seconds(loop * (size // len(loop))) for size in (12_500, 100_000))
+        found[loop] = {"seconds": round(long, 3), "growth": round(long / short, 1)}
+    for key in ("growth", "seconds"):
+        worst = sorted(found, key=lambda loop: -found[loop][key])[:3]
+        print(json.dumps({loop: found[loop] for loop in worst}))
+
+
+if __name__ == "__main__":
+    main()
