@@ -13,6 +13,7 @@ from mixgrm.engines.loading import load_engine
 parser = argparse.ArgumentParser()
 for name in ("serve", "model", "--host", "--port", "--data-parallel-size"):
     parser.add_argument(name)
+parser.add_argument("--disable-uvicorn-access-log", action="store_true")
 args = parser.parse_args()
 assert (args.serve, args.host) == ("serve", "127.0.0.1")
 engine, loop = load_engine(args.model, backend="transformers"), asyncio.new_event_loop()

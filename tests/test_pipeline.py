@@ -24,6 +24,7 @@ from test_evaluation import the_papers_five
 from test_mixture import HUB
 
 from mixgrm import EngineError, run_recipe, score_run
+from mixgrm.pipeline.launching import run_stage
 from mixgrm.pipeline.running import plan_recipe
 
 SMALL = 'batch_size = 2\nprecision = "fp32"\nmax_tokens = 8\n'
@@ -117,6 +118,10 @@ def test_your_own_judge_with_two_seeds_and_what_each_change_redoes(write_recipe,
     Path("out").rename("moved")
     assert run_recipe(changed(), output="moved").ran == []
     Path("moved").rename("out")
+    record = json.loads((model / "mixgrm.json").read_text())
+    assert record["stages"][-1]["weights"] != record["stages"][0]["weights"]
+    (model / "mixgrm.json").unlink()
+    assert left(changed()) == ["sft", "eval"]
     write_rows(tiny.labelled_pairs(61))
     assert left(changed())[0] == "mixture"
 
@@ -125,7 +130,7 @@ def test_a_failing_teacher_stops_the_run_before_training(write_recipe, server):
     write_rows(pair_rows(20))
     server.script = lambda call: "No idea."
     with pytest.raises(EngineError, match="The teacher failed on 9 of 9 rows"):
-        run_recipe(write_recipe("own"))
+        run_recipe(write_recipe("own", "eval.untrained = false"))
     assert left("recipe.toml")[0] == "synth" and not list(Path("out/stages").glob("sft-*"))
 
 
@@ -133,7 +138,9 @@ def test_a_stopped_run_stops_its_stage_and_a_second_run_is_refused(write_recipe,
     write_rows(pair_rows(20))
     released = []
     server.script = lambda call: wait_until(lambda: released) or scripted.teacher(call)
-    with subprocess.Popen([MIXGRM, "run", write_recipe("own")], stderr=subprocess.PIPE) as first:
+    with subprocess.Popen(
+        [MIXGRM, "run", write_recipe("own", "eval.untrained = false")], stderr=subprocess.PIPE
+    ) as first:
         wait_until(lambda: server.calls)
         assert "Another run is writing" in invoke("run", "recipe.toml").stderr
         first.send_signal(signal.SIGTERM)
@@ -141,3 +148,25 @@ def test_a_stopped_run_stops_its_stage_and_a_second_run_is_refused(write_recipe,
     released.append(True)
     assert first.returncode == 130 and left("recipe.toml")[0] == "synth"
     assert len(read_records(next(Path("out/stages").glob("mixture-*/pairs/sft.jsonl")))) == 9
+
+
+def test_a_retry_that_cannot_reach_the_teacher_keeps_the_finished_stage(write_recipe, server):
+    write_rows(pair_rows(20))
+    server.script = lambda call: "No idea." if call is server.calls[0] else scripted.teacher(call)
+    recipe = write_recipe("own", synth="attempts = 1\nmax_failure_share = 0.5")
+    mixture, synth, *_ = plan_recipe(recipe).titles
+    run_stage(mixture)
+    run_stage(synth)
+    server.script = lambda call: scripted.error(404, "It is gone.")
+    with pytest.raises(EngineError, match="status 2"):
+        run_stage(synth)
+    assert synth.record()["failed_rows"] == 1
+    server.script = scripted.teacher
+    run_stage(synth)
+    assert synth.record()["failed_rows"] == 0 and len(read_records(synth.output)) == 9
+
+
+def test_a_base_model_cannot_be_tested_untrained(write_recipe, server):
+    write_rows(pair_rows(20))
+    assert "needs a chat template" in invoke("run", write_recipe("own")).stderr
+    assert not server.calls

@@ -212,7 +212,7 @@ def test_pairs_that_teach_nothing_are_left_out(base_model):
         ("sft", tiny.demonstrations(2), ["--epochs", 0], "Bad epochs"),
         ("grpo", tiny.labelled_pairs(2), [], "2 too long for 1,024 tokens"),
         ("grpo", tiny.labelled_pairs(2), ["--rollouts", 1], "Bad rollouts"),
-        ("grpo", tiny.labelled_pairs(2), ["--vllm"], "pip install vllm"),
+        ("grpo", tiny.labelled_pairs(2), ["--vllm"], "pip install '.[vllm]'"),
         ("grpo", tiny.labelled_pairs(2), ["--learning-rate", "inf"], "Bad learning_rate"),
     ],
 )

@@ -83,6 +83,7 @@ def grpo(
     unanimous_share: of.UnanimousShare = 0.125,
     vllm: of.Vllm = False,
     vllm_url: of.VllmUrl = None,
+    vllm_memory: of.VllmMemory = 0.3,
 ) -> None:
     """Reward the SFT model for right verdicts on labelled pairs, at a rate of 1e-6."""
     from mixgrm.cli.inputs import open_input

@@ -80,3 +80,6 @@ Vllm = Annotated[bool, option("Hardware", "Sample with vLLM, on the training GPU
 VllmUrl = Annotated[
     str | None, option("Hardware", "Sample with a vLLM server set up for TRL.", metavar="URL")
 ]
+VllmMemory = Annotated[
+    float, option("Hardware", "The share of each GPU for --vllm.", metavar="SHARE")
+]

@@ -9,6 +9,7 @@ _MODULES: dict[str, tuple[str, ...]] = {
     "serve": ("fastapi", "uvicorn", "prometheus_client"),
 }
 _MODULES["train"] = (*_MODULES["transformers"], "trl")
+_MODULES["vllm"] = (*_MODULES["train"], "vllm")
 
 
 def has_extra(extra: str) -> bool:

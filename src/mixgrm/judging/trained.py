@@ -21,6 +21,8 @@ class Stage(BaseModel):
     steps: int
     fingerprint: str
     versions: dict[str, str]
+    weights: str | None = None
+    """A digest of the result, once the stage has finished."""
 
 
 class TrainedModel(BaseModel):

@@ -1,13 +1,17 @@
 """Finds what would stop a later stage, before the teacher is paid."""
 
-import shutil
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
+from shutil import which
 
 import yaml
+from pydantic import BaseModel, Field
 
 from mixgrm.core.errors import InputError, MixgrmError
+from mixgrm.core.extras import require_extra
 from mixgrm.data.sources import HUB_PREFIX, read_examples
+from mixgrm.engines.chat_format import load_tokenizer
 from mixgrm.engines.server.engine import host_of
 from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER, PAPERS_FIVE
 from mixgrm.evaluation.benchmarks.loading import own_pairs
@@ -50,7 +54,7 @@ def _check_variant(variant: Variant) -> None:
             host_of(url)
     for table in (variant.sft, variant.grpo):
         if table and table.accelerate:
-            table.check_batch(_processes(accelerate_file(table.accelerate)))
+            table.check_batch(_launch_of(table.accelerate).num_processes)
 
 
 def _check_name(key: str, name: str, known: list[str]) -> None:
@@ -63,30 +67,63 @@ def accelerate_file(name: str) -> Path:
     return SHIPPED[name] if name in ("fsdp", "deepspeed") else Path(name).expanduser()
 
 
-def _processes(config: Path) -> int:
+class _Launch(BaseModel):
+    """The part of accelerate's file that a machine must be able to meet."""
+
+    num_processes: int = Field(1, gt=0)
+    num_machines: int = Field(1, gt=0)
+    distributed_type: str | bool = ""
+    use_cpu: bool = False
+
+
+def _launch_of(name: str) -> _Launch:
     try:
-        return max(int(yaml.safe_load(config.read_bytes()).get("num_processes", 1)), 1)
-    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError):
-        raise InputError(f"{config} is not fsdp, deepspeed or a file for accelerate.") from None
+        return _Launch.model_validate(yaml.safe_load(accelerate_file(name).read_bytes()))
+    except (OSError, yaml.YAMLError, ValueError):
+        raise InputError(f"{name} is not fsdp, deepspeed or a file for accelerate.") from None
 
 
 def machine_problems(plan: Plan) -> Iterator[str]:
     """What the stages that are left would miss here."""
-    for stage in plan.titles:
-        if stage.record():
-            continue
-        if isinstance(stage.table, SftTable | GrpoTable):
-            try:
-                stage.table.check_machine()
-            except MixgrmError as error:
-                yield str(error)
-        served = isinstance(stage.table, EvalTable) and stage.table.vllm is not None
-        if served and not shutil.which("vllm"):
-            yield "These settings need vllm. Run: pip install vllm"
+    for table in (stage.table for stage in plan.titles if not stage.record()):
+        try:
+            if isinstance(table, SftTable | GrpoTable):
+                table.check_machine()
+                _check_gpus(table.accelerate)
+            elif isinstance(table, EvalTable) and table.vllm is not None and not which("vllm"):
+                require_extra("vllm", "Serving with vLLM")
+                yield "The vllm command is not on the PATH."
+        except MixgrmError as error:
+            yield str(error)
+
+
+def _check_gpus(accelerate: str | None) -> None:
+    from mixgrm.engines.transformers.hardware import gpu_count
+
+    if not accelerate:
+        if gpu_count() > 1:
+            raise InputError(
+                'Several GPUs are visible. Use them with accelerate = "fsdp" in [sft] and [grpo], '
+                "or pick one with CUDA_VISIBLE_DEVICES=0."
+            )
+        return
+    launch = _launch_of(accelerate)
+    if launch.distributed_type == "DEEPSPEED" and not find_spec("deepspeed"):
+        raise InputError("These settings need deepspeed. Run: pip install deepspeed")
+    needed = launch.num_processes // launch.num_machines
+    if needed > max(gpu_count(), 1) and not launch.use_cpu:
+        raise InputError(
+            f"{accelerate} is for {needed} GPUs, and {gpu_count()} are visible. Name your own file "
+            "for accelerate; `mixgrm recipe fsdp` prints one to start from."
+        )
 
 
 def check_students(plan: Plan) -> None:
     """Downloads each model to be trained, and reads its tokeniser."""
-    tables = [stage.table for stage in plan.titles if not stage.record()]
-    for model in {table.model for table in tables if isinstance(table, SftTable)}:
-        Student(model, max_length=1)
+    if all(stage.record() for stage in plan.titles):
+        return
+    variants = plan.recipe.variants.values()
+    for model, tested in {(one.sft.model, one.eval.untrained) for one in variants}:
+        checkpoint = Student(model, max_length=1).checkpoint
+        if tested and not load_tokenizer(checkpoint).chat_template:
+            raise InputError(f"eval.untrained needs a chat template, and {model} has none.")

@@ -26,7 +26,6 @@ _LOOPBACK = "127.0.0.1"
 
 def run_stage(stage: Stage) -> None:
     started, table = time.monotonic(), stage.table
-    stage.begin()
     if isinstance(table, EvalTable):
         failed = _evaluate(stage, table)
     elif isinstance(table, SynthTable):
@@ -57,7 +56,10 @@ def _train(stage: Stage, table: TrainingTable) -> int:
     # A kill can come between the model's last file and the stage's record.
     if not (stage.output / RECORD_NAME).exists():
         config = table.accelerate and f"--config_file={accelerate_file(table.accelerate)}"
-        _call(stage.command(), ["-m", "accelerate.commands.launch", config] if config else [])
+        try:
+            _call(stage.command(), ["-m", "accelerate.commands.launch", config] if config else [])
+        except EngineError as error:
+            raise EngineError(f"{error} To train it afresh, delete {stage.output}.") from None
     return 0
 
 
@@ -67,6 +69,8 @@ def _evaluate(stage: Stage, table: EvalTable) -> int:
         if table.vllm is not None:
             model = os.fspath(stage.arguments["model"])
             served["base_url"] = stack.enter_context(_vllm(model, table.vllm, table.vllm_port))
+            # Replies are kept by URL and name, and other weights may come to have both.
+            served["cache_dir"] = str(stage.folder)
         _, printed = _call(stage.command(json=True, **served), rows_may_fail=True)
     # A crash has the status of failed rows, but prints no score.
     if not printed.strip():
@@ -105,7 +109,8 @@ def _vllm(model: str, arguments: tuple[str, ...], port: int) -> Iterator[str]:
         socket.create_server((_LOOPBACK, port)).close()
     except OSError:
         raise EngineError(f"Port {port} is in use. Set another as eval.vllm_port.") from None
-    command = ["vllm", "serve", model, *arguments, "--host", _LOOPBACK, "--port", str(port)]
+    command = ["vllm", "serve", model, *arguments, "--disable-uvicorn-access-log"]
+    command += ["--host", _LOOPBACK, "--port", str(port)]
     with _process(command, 2) as server:
         while not _healthy(port):
             with suppress(subprocess.TimeoutExpired):

@@ -79,4 +79,6 @@ class Plan:
                     input=Product(mixture, "test.jsonl") if name == TEST else name,
                     model=model,
                     **copied,
+                    # Asked as the trained judges are, so that only training sets them apart.
+                    **{"style": variant.eval.style or "auto"} if model is start else {},
                 )

@@ -92,7 +92,7 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 def _described(error: Mapping[str, Any], variants: Mapping[str, Any]) -> str:
     """Names the key where the user wrote it: in a variant, or in the part they have in common."""
     place, variant = [str(part) for part in error["loc"]], ""
-    if place[0] == "variants":
+    if place[:1] == ["variants"]:
         _, name, *place = place
         written: Any = variants[name]
         for part in place[:2]:

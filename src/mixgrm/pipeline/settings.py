@@ -1,5 +1,6 @@
 """The tables of a recipe. Their keys are the options of the commands that they stand for."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -99,6 +100,15 @@ class EvalTable(Table, JudgeSettings):
     """More arguments for `vllm serve`. Without this key, the judge runs in the process."""
     vllm_port: int = Field(8765, gt=0, lt=2**16)
 
+    @model_validator(mode="after")
+    def _holds_no_key(self) -> "EvalTable":
+        if any(re.match(r"--(api.key|hf.token)", word) for word in self.vllm or ()):
+            raise ValueError("settings are stored, so vllm takes no key. Use HF_TOKEN for the hub")
+        return self
+
+    def decisive(self) -> dict[str, Any]:
+        return super().decisive() | {"vllm": self.vllm}
+
 
 class Variant(Settings):
     mixture: MixtureTable = MixtureTable()
@@ -123,3 +133,17 @@ class Recipe(Settings):
     ] = Field((0,), min_length=1)
     data: dict[str, str] = Field(default_factory=dict)
     variants: dict[str, Variant]
+
+    @model_validator(mode="after")
+    def _shares_one_test(self) -> "Recipe":
+        tested = [one for one in self.variants.values() if TEST in one.eval.benchmarks]
+        draws = {
+            repr((one.mixture.model_dump(exclude={"sft_share"}), sorted(one.eval.benchmarks)))
+            for one in tested
+        }
+        if len(draws) > 1:
+            raise ValueError(
+                f'variants that draw different mixtures would each get a different "{TEST}". '
+                "Compare them on a benchmark or a file"
+            )
+        return self

@@ -38,8 +38,11 @@ class Product(NamedTuple):
         return str(self.stage.output / self.name)
 
     def fingerprint(self) -> str:
+        """A model's record holds a digest of its weights."""
         path = Path(self)
-        return _file_digest(path / RECORD_NAME if path.is_dir() else path)
+        if path.is_dir():
+            path /= "mixture.json" if self.stage.name == "mixture" else RECORD_NAME
+        return _file_digest(path) if path.exists() else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +84,12 @@ class Stage:
         return self.folder / _COMMANDS[self.name][1]
 
     def record(self) -> dict[str, Any] | None:
-        """None until it has finished, and again if its result is deleted."""
+        """None until it has finished, and again if its result is deleted or changed."""
         if not all(parent.stage.record() for parent in self.parents.values()):
             return None
         path = self.folder / _RECORD
-        return json.loads(path.read_bytes()) if path.exists() and self.output.exists() else None
+        record = json.loads(path.read_bytes()) if path.exists() else None
+        return record if record and record["result"] == Product(self).fingerprint() else None
 
     def command(self, **more: Any) -> list[str]:
         """The words after `mixgrm`."""
@@ -94,10 +98,6 @@ class Stage:
         words = [word for name, value in options.items() for word in _option(name, value)]
         return [*_COMMANDS[self.name][0].split(), *given, *words]
 
-    def begin(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / _RECORD).unlink(missing_ok=True)
-
     def finish(self, failed_rows: int, seconds: float) -> None:
         record = {
             "format": STAGE_FORMAT,
@@ -105,6 +105,7 @@ class Stage:
             "settings": self.table.resolved(),
             "seed": (self.table.model_dump() | self.arguments)["seed"],
             "fingerprints": self.fingerprints(),
+            "result": Product(self).fingerprint(),
             "failed_rows": failed_rows,
             "seconds": round(seconds),
             "versions": dict(sorted((one.name or "", one.version) for one in distributions())),

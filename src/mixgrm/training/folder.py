@@ -1,5 +1,6 @@
 """A run's folder. It holds `unfinished/` while it trains, and `mixgrm.json` once it is done."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Mapping
@@ -74,6 +75,8 @@ class RunFolder:
         if (self.work / LOG_NAME).exists():
             (self.work / LOG_NAME).replace(result / LOG_NAME)
         _flush(result)
+        last = record.stages[-1].model_copy(update={"weights": _weights_digest(result)})
+        record = record.model_copy(update={"stages": [*record.stages[:-1], last]})
         earlier = read_training(self.path)
         (self.path / RECORD_NAME).unlink(missing_ok=True)
         # Nothing loads without the configuration, so it goes first and comes back last.
@@ -89,6 +92,14 @@ class RunFolder:
 def _write_record(record: TrainedModel, path: Path) -> None:
     with replacing(path) as file:
         file.write(record.model_dump_json(indent=2).encode())
+
+
+def _weights_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def _flush(folder: Path) -> None:

@@ -47,7 +47,9 @@ class Run(Generic[Chosen]):
     ) -> None:
         """`more` is any other input that a resumed run must share."""
         settings = self.settings.deciding()
-        model = self.student.checkpoint.fingerprint()
+        # A model that was trained here can be moved or copied, and is still the same start.
+        earlier = self.record.stages
+        model = (earlier and earlier[-1].weights) or self.student.checkpoint.fingerprint()
         stage = Stage(
             method=method,
             start=self.student.name,

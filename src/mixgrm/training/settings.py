@@ -14,7 +14,7 @@ from mixgrm.core.settings import Settings
 _LORA_RATE = 10
 FREE_TO_CHANGE = {
     *("micro_batch_tokens", "activation_checkpointing", "rollouts_at_once", "vllm", "vllm_url"),
-    *("eval_every", "save_minutes", "report_to", "overwrite"),
+    *("eval_every", "save_minutes", "report_to", "overwrite", "vllm_memory"),
 }
 
 
@@ -43,9 +43,8 @@ class TrainSettings(Settings):
 
     def check_machine(self) -> None:
         require_extra("train", "Training")
-        for module in self._modules():
-            if not find_spec(module):
-                raise InputError(f"These settings need {module}. Run: pip install {module}")
+        if (module := self.report_to) and not find_spec(module):
+            raise InputError(f"These settings need {module}. Run: pip install {module}")
         self.check_batch(int(os.environ.get("WORLD_SIZE", 1)))
 
     def check_batch(self, processes: int) -> None:
@@ -53,9 +52,6 @@ class TrainSettings(Settings):
             raise InputError(
                 f"A batch of {self.batch_size:,} does not divide among {processes} processes."
             )
-
-    def _modules(self) -> list[str]:
-        return [self.report_to] if self.report_to else []
 
 
 class JudgeTraining(TrainSettings):
@@ -83,13 +79,16 @@ class GrpoSettings(JudgeTraining):
     held_out_share: float = Field(0.05, ge=0, lt=1)
     vllm: bool = False
     vllm_url: str | None = None
+    vllm_memory: float = Field(0.3, gt=0, lt=1)
 
     @property
     def uses_vllm(self) -> bool:
         return self.vllm or self.vllm_url is not None
 
-    def _modules(self) -> list[str]:
-        return super()._modules() + ["vllm"] * self.uses_vllm
+    def check_machine(self) -> None:
+        super().check_machine()
+        if self.uses_vllm:
+            require_extra("vllm", "Sampling with vLLM")
 
 
 class DpoSettings(TrainSettings):

@@ -158,7 +158,7 @@ class ServerEngine:
 def host_of(base_url: str) -> str:
     with suppress(ValueError):
         url = urlsplit(base_url)
-        plain = url.scheme in ("http", "https") and not (url.username or url.query)
+        plain = url.scheme in ("http", "https") and not ("@" in url.netloc or url.query)
         if plain and url.hostname and url.port != 0 and base_url.isprintable():
             return url.hostname
     raise InputError(

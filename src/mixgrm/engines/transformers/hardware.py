@@ -9,6 +9,10 @@ def best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
 def fast_dtype(device: str) -> torch.dtype:
     """Checkpoints default to bfloat16, which is several times slower where it is emulated."""
     if device == "cuda":

@@ -52,6 +52,7 @@ class JudgeGrpoTrainer(PackedSteps[Example], GRPOTrainer):
             use_vllm=settings.uses_vllm,
             vllm_mode="server" if settings.vllm_url else "colocate",
             vllm_server_base_url=settings.vllm_url,
+            vllm_gpu_memory_utilization=settings.vllm_memory,
             vllm_max_model_length=setup.run.student.max_length,
             vllm_enable_sleep_mode=not settings.vllm_url,
         )

@@ -6,13 +6,12 @@ from datasets import Dataset
 from torch import Tensor
 from trl import SFTConfig, SFTTrainer
 
-from mixgrm.core.pairs import Conversation, Example
+from mixgrm.core.pairs import Example
 from mixgrm.training.packing import Continuation
 from mixgrm.training.settings import SftSettings
+from mixgrm.training.sft import Demonstration
 from mixgrm.training.trainers.packed import PackedSteps
 from mixgrm.training.trainers.setup import Setup
-
-Demonstration = tuple[Conversation, str]
 
 
 class JudgeSftTrainer(PackedSteps[Demonstration], SFTTrainer):
