@@ -235,3 +235,15 @@ def test_dpo_teaches_a_policy_to_prefer_the_chosen(base_model, lora):
     assert log[0]["loss"] == pytest.approx(0.693, abs=0.01) and log[-1]["rewards/accuracies"] == 1
     with mixgrm.Judge("policy", engine="transformers") as judge:
         assert judge.style == "routed"  # It has not learnt to judge.
+
+
+def test_samples_that_are_cut_off_are_counted(cli, server):
+    def script(call):
+        seed = call.body["seed"]
+        sample = completion(f"It is {seed}", "length" if seed % 2 else "stop")
+        return sample if call.body["model"] == "p" else by_number(call)
+
+    server.script = script
+    policy = ["--policy", "p", "--policy-url", server.url, "--samples", 4]
+    run = cli(write_rows([{"prompt": "Task."}]), *policy, command="rank")
+    assert run.records[0]["cut_off"] == 2 and "cut off and left out: 2" in run.stderr

@@ -99,6 +99,8 @@ def test_variants_and_seeds_share_what_they_have_in_common():
         ('eval.vllm = ["--api-key", "secret"]', "takes no key"),
         ('sft.accelerate = "fsdp"', "is for 8 GPUs"),
         ("[variants]\na = {}\nb = { mixture.seed = 1 }", 'a different "test"'),
+        ('sft.model = "./absent"', "./absent is not a folder"),
+        ("grpo.max_length = 2048", "must hold a prompt"),
         ('[variants."../up"]', "cannot name a variant"),
         ('variants = ["a"]', "as a table"),
         ("seeds = []", "seeds: "),
@@ -153,3 +155,17 @@ def test_a_recipes_text_stays_one_argument():
     words = shlex.split(shlex.join(synth.command()))
     assert json.loads(next(w for w in words if "extra-body" in w).partition("=")[2]) == body
     assert "--no-cache" in words and re.search(r"calls", invoke(*words, "--dry-run").stderr)
+
+
+@pytest.mark.parametrize(
+    ("change", "text", "message"),
+    [
+        ({"label": 1}, "", "change the file itself"),
+        ({"label": None}, "", "no usable labelled pair"),
+        ({}, 'eval.benchmarks = ["pairs.jsonl"]', "left out: in a benchmark"),
+    ],
+)
+def test_a_dry_run_reads_your_pairs(change, text, message):
+    write_rows([row | change for row in pair_rows(5)])
+    planned = invoke("run", recipe(text), "--dry-run")
+    assert planned.status == 2 and message in planned.stderr

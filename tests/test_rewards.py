@@ -159,3 +159,11 @@ def test_the_response_is_found_after_a_prompt_that_lost_its_start(response, cut)
 def test_a_query_from_another_prompt_is_refused():
     with pytest.raises(InputError, match="does not begin with its prompt"):
         response_in("Something else entirely, at length.", CHAT)
+
+
+@pytest.mark.parametrize("size", [3, 4, 5])
+def test_a_rollout_that_cannot_be_judged_spares_the_rest_of_a_small_group(server, size):
+    server.script = lambda call: "No idea." if "Lost" in call.text else by_number(call)
+    reward = GroupReward("m", base_url=server.url, num_generations=size)
+    *others, lost = reward(["Task."] * size, [*(f"It is {n}" for n in range(size - 1)), "Lost"])
+    assert lost is None and others[0] < 0 < others[-1]

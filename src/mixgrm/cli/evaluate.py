@@ -116,7 +116,9 @@ def calibrate(
     from mixgrm.cli.evaluate_run import show_calibration
     from mixgrm.evaluation.calibration import calibrate
 
-    if output.exists() and (not overwrite or (run.exists() and output.samefile(run))):
+    if output.resolve() == run.resolve():
+        raise InputError(f"{output} is the input. Choose another file for the calibration.")
+    if output.exists() and not overwrite:
         raise InputError(f"{output} exists. Choose another file, or add --overwrite.")
     fitted = calibrate(run, target, seed)
     fitted.save(output)

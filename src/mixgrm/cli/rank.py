@@ -21,7 +21,9 @@ Schedule = Annotated[
 Budget = Annotated[
     int | None,
     option(
-        "Ranking", "Comparisons for each prompt; by default about two a candidate.", metavar="N"
+        "Ranking",
+        "Comparisons for each prompt; about two a candidate, and at least one.",
+        metavar="N",
     ),
 ]
 Orders = Annotated[
@@ -36,7 +38,7 @@ PolicyUrl = Annotated[
     option("Policy", "Its server. The key is read from MIXGRM_POLICY_API_KEY.", metavar="URL"),
 ]
 Samples = Annotated[int, option("Policy", "Candidates for each prompt.", metavar="N")]
-PolicyTemperature = Annotated[float, option("Policy", "Its temperature.", metavar="T")]
+PolicyTemperature = Annotated[float, option("Policy", "Its temperature, above 0.", metavar="T")]
 PolicyMaxTokens = Annotated[int | None, option("Policy", "The cap on each candidate.", metavar="N")]
 
 

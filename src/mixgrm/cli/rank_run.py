@@ -88,4 +88,9 @@ def _show_costs(summary: RankSummary, ranker: Ranker) -> bool:
     lost = f" {summary.failed_comparisons:,} gave no verdict." * bool(summary.failed_comparisons)
     say(f"Comparisons: {summary.comparisons / summary.prompts:.1f} for each prompt.{lost}")
     show_usage(ranker.judge.usage)
+    if ranker.policy:
+        say("The policy:")
+        show_usage(ranker.policy.usage)
+    if summary.cut_off:
+        say(f"Samples cut off and left out: {summary.cut_off:,}. Raise --policy-max-tokens.", "red")
     return not summary.failures

@@ -30,7 +30,7 @@ def recipe(
 
 @command()
 def run(
-    recipe: Annotated[str, Argument(help="A TOML file, or laptop, paper or ablations.")],
+    recipe: Annotated[str, Argument(help="A TOML file, or laptop, own, paper or ablations.")],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="By default, the recipe's.")
     ] = None,

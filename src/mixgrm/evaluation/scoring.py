@@ -28,7 +28,7 @@ FIGURE_NAMES = {
     "depth_share": "Depth rationales",
     "match_rate": "Match rate",
     "accuracy_matched": "Accuracy when matched",
-    "accuracy_mismatched": "Accuracy when not",
+    "accuracy_mismatched": "Accuracy when not matched",
     **{level: f"{level.capitalize()} pairings" for level in ("easy", "normal", "hard")},
     "prompt_tokens_per_pair": "Tokens read per pair",
     "completion_tokens_per_pair": "Tokens written per pair",

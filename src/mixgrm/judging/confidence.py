@@ -91,7 +91,9 @@ def evidence(decision: Decision) -> list[float]:
 
 
 def read_calibration(path: Path) -> Calibration:
+    if not path.expanduser().is_file():
+        raise InputError(f"{path} is not a file.")
     try:
         return Calibration.model_validate_json(path.expanduser().read_text(encoding="utf-8-sig"))
-    except (ValidationError, OSError, UnicodeError):
+    except (ValidationError, UnicodeError):
         raise InputError(f"{path} is not a file that `mixgrm calibrate` wrote.") from None

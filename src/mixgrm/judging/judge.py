@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from mixgrm.core.decisions import Decision, Style
-from mixgrm.core.errors import InputError
+from mixgrm.core.errors import EngineError, InputError
 from mixgrm.core.pairs import Domain, Example
 from mixgrm.data.examples import BadRow, Schema, examples_in, examples_of
 from mixgrm.judging.baselines import MajorityVote, Scores
@@ -48,6 +48,8 @@ class Judge(ModelClient):
         if self.calibration:
             self.calibration.check_fits(self.model, self.style, 1 if checked.orders == "one" else 2)
         self.second = _second_judge(checked)
+        if self.second:
+            self.model += f", then {self.second.model}"
         if self.style == "scalar" and isinstance(model, str):
             from mixgrm.engines.backends import load_scalar
 
@@ -118,6 +120,11 @@ def _second_judge(settings: JudgeSettings) -> Judge | None:
         if settings.escalate_url:
             raise InputError("Name the second server's model, with --escalate-to.")
         return None
+    if settings.base_url and not settings.escalate_url:
+        try:
+            find_training(settings.escalate_to, download=True)
+        except EngineError as error:
+            raise EngineError(str(error).replace("--base-url", "--escalate-url")) from None
     shared = settings.model_dump(
         include={"principles", "seed", "concurrency", "cache", "cache_dir"}
     )

@@ -61,6 +61,9 @@ def draw_mixture(
     draw = _Draw(copies, excluded, seed)
     reports = [source_report(name, count) for name, count in counts.items()]
     drawn = [example for report in reports for example in draw.from_source(report)]
+    if not drawn:
+        why = ", ".join(sorted({reason for report in reports for reason in report.dropped}))
+        raise InputError(f"Every pair was left out: {why}.")
     test, others = split_by_prompt(drawn, test_share, seed)
     sft, rl = (_balanced(part, seed) for part in split_by_prompt(others, sft_share, seed))
     return Mixture(sft, rl, reports, _balanced(test, seed))
@@ -105,7 +108,9 @@ class _Draw:
         count = len(usable) if report.asked is None else report.asked
         keys = heapq.nsmallest(count, usable, key=lambda key: seeded_fraction(self.seed, key))
         if not (usable or report.dropped.keys() - {"bad row", "no label"}):
-            raise InputError(report.first_bad_row or f"{report.name} has no usable labelled pair.")
+            problem = report.first_bad_row or f"{report.name} has no usable labelled pair."
+            advice = "\nA mixture has no such option, so change the file itself."
+            raise InputError(problem + advice * ("--" in problem))
         self.taken.update(keys)
         report.drawn = len(keys)
         numbers = {usable[key] for key in keys}

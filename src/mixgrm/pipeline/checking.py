@@ -12,6 +12,7 @@ from mixgrm.core.errors import InputError, MixgrmError
 from mixgrm.core.extras import require_extra
 from mixgrm.data.sources import HUB_PREFIX, read_examples
 from mixgrm.engines.chat_format import load_tokenizer
+from mixgrm.engines.checkpoints import find_checkpoint
 from mixgrm.engines.server.engine import host_of
 from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER, PAPERS_FIVE
 from mixgrm.evaluation.benchmarks.loading import own_pairs
@@ -47,6 +48,10 @@ def _check_variant(variant: Variant) -> None:
         _check_name("eval.benchmarks", name, [*BENCHMARKS, PAPER, TEST])
         if not name.startswith(HUB_PREFIX):
             own_pairs(read_examples(name))
+    if variant.sft.model.startswith((".", "/", "~")):
+        find_checkpoint(variant.sft.model)
+    if variant.grpo and variant.grpo.max_length <= variant.grpo.max_tokens:
+        raise InputError("grpo.max_length must hold a prompt and a rollout of grpo.max_tokens.")
     teaches_in_steps(variant.synth, variant.synth.base_url is None)
     # Also keeps a key that is written into a URL out of the stored settings.
     for url in (variant.synth.base_url, variant.grpo and variant.grpo.vllm_url):

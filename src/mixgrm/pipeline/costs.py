@@ -1,13 +1,12 @@
 """What each stage of a plan would cost, worked out with no model and no network."""
 
 from collections.abc import Mapping
-from itertools import islice
+from pathlib import Path
 
 from mixgrm.core.pairs import Example, Message, Pair
-from mixgrm.data.sources import HUB_PREFIX
 from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER, PAPERS_FIVE
 from mixgrm.mixture.catalogue import SOURCES, copy_of
-from mixgrm.mixture.reading import source_examples
+from mixgrm.mixture.drawing import draw_mixture
 from mixgrm.pipeline.plan import Plan
 from mixgrm.pipeline.settings import TEST, MixtureTable
 from mixgrm.pipeline.stages import Stage
@@ -25,7 +24,7 @@ def costs(plan: Plan) -> dict[Stage, str]:
         variant, made = plan.recipe.variants[trial.variant], trial.made
         mixture, grpo = variant.mixture, variant.grpo
         if made["mixture"] not in drawn:
-            drawn[made["mixture"]] = _pairs(mixture, plan.copies)
+            drawn[made["mixture"]] = _pairs(made["mixture"], mixture, plan.copies)
         pairs = drawn[made["mixture"]]
         if pairs:
             share = (1 - mixture.test_share) * mixture.sft_share
@@ -54,18 +53,20 @@ def costs(plan: Plan) -> dict[Stage, str]:
     return found
 
 
-def _pairs(mixture: MixtureTable, copies: Mapping[str, str]) -> list[Example] | None:
+def _pairs(stage: Stage, mixture: MixtureTable, copies: Mapping[str, str]) -> list[Example] | None:
     """None when a source on the hub is taken whole, as its size is not known."""
+
+    def is_here(name: str) -> bool:
+        return Path(copy_of(name, copies) or name).expanduser().exists()
+
+    counts = {name: None if count == "all" else count for name, count in mixture.sources.items()}
     pairs: list[Example] = []
-    for name, count in mixture.sources.items():
-        known = SOURCES.get(name)
-        place = (copy_of(name, copies) or HUB_PREFIX) if known else name
-        if not place.startswith(HUB_PREFIX):
-            read = (one for one in source_examples(name, copies) if isinstance(one, Example))
-            pairs += islice(read, None if count == "all" else count)
-        elif count == "all":
+    if here := {name: count for name, count in counts.items() if is_here(name)}:
+        exclude = list(filter(is_here, stage.arguments["exclude"]))
+        pairs += draw_mixture(here, copies=copies, exclude=exclude, sft_share=1).sft
+    for name in sorted(counts.keys() - here):
+        if (count := counts[name]) is None:
             return None
-        else:
-            domain = known.domain if known else None
-            pairs += [Example(number, _TYPICAL, "a", domain) for number in range(count)]
+        domain = SOURCES[name].domain if name in SOURCES else None
+        pairs += [Example(number, _TYPICAL, "a", domain) for number in range(count)]
     return pairs

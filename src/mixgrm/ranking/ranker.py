@@ -45,6 +45,8 @@ class Ranking:
     responses: tuple[str, ...] = ()
     correct: tuple[bool, ...] | None = None
     matches: tuple[Comparison, ...] = ()
+    cut_off: int = 0
+    """The policy's samples that hit its token cap, and were left out."""
 
     def record(self) -> dict[str, Any]:
         return dict(_RANKING.dump_python(self, mode="json"))
@@ -77,7 +79,7 @@ class Ranker:
 
     def __init__(self, judge: Judge, *, policy: Policy | None = None, **settings: Any) -> None:
         check_judge(judge)
-        self.judge, self._policy, self._settings = judge, policy, RankSettings.checked(**settings)
+        self.judge, self.policy, self._settings = judge, policy, RankSettings.checked(**settings)
         if self._settings.schedule == "adaptive" and judge.settings.orders:
             raise InputError("The adaptive schedule picks its own orders. Choose another schedule.")
         if self._settings.schedule != "adaptive" and self._settings.budget:
@@ -108,7 +110,7 @@ class Ranker:
         return (await self._play(item, worst_too=False))[0]
 
     def _items(self, rows: Rows) -> Iterable[Candidates | BadRow]:
-        read = prompts_in if self._policy else candidates_in
+        read = prompts_in if self.policy else candidates_in
         if isinstance(rows, Iterable) and not isinstance(rows, str | Mapping):
             return items_of(rows, Schema(), read, Candidates)
         return read_items(str(rows), Schema(), read)
@@ -136,9 +138,9 @@ class Ranker:
     ) -> tuple[Ranking, Tournament | None]:
         if isinstance(item, BadRow):
             return Ranking(item.id, reason="bad row", detail=item.message), None
-        if self._policy:
+        if self.policy:
             try:
-                item = await self._policy.on_own_loop(self._policy.sample(item))
+                item = await self.policy.on_own_loop(self.policy.sample(item))
             except CallFailed as error:
                 return Ranking(
                     item.id, reason=error.reason, detail=str(error), prompt=item.conversation
@@ -158,6 +160,7 @@ class Ranker:
             item.responses,
             item.correct,
             matches,
+            self.policy.settings.samples - len(item.responses) if self.policy else 0,
         )
         return found, tournament
 

@@ -10,13 +10,14 @@ from mixgrm.ranking.ranker import Ranking
 
 class RankSummary:
     def __init__(self) -> None:
-        self.prompts = self.picked = self.comparisons = self.failed_comparisons = 0
+        self.prompts = self.picked = self.comparisons = self.failed_comparisons = self.cut_off = 0
         self.failures: Counter[Reason] = Counter()
         self.first_failure: dict[Reason, str] = {}
         self.best_of_n, self.random, self.oracle = Accuracy(), Accuracy(), Accuracy()
 
     def add(self, found: Ranking) -> None:
         self.prompts += 1
+        self.cut_off += found.cut_off
         self.picked += found.best is not None
         self.comparisons += found.comparisons
         self.failed_comparisons += sum(bool(match.reason) for match in found.matches)

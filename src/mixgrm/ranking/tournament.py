@@ -65,7 +65,9 @@ class Tournament:
             await self._play([list(verdicts)[-1][::-1]])
         if not standings.separated:
             self._scores = [score if score is None else 0.5 for score in self._scores]
-        if 2 * len(standings.verdicts) <= len(standings.played):
+        # A candidate that fails wherever it is shown casts no doubt on the others' matches.
+        judged = standings.judged
+        if 2 * len(standings.verdicts) <= sum(judged >= {*match} for match in standings.played):
             self._scores = [None] * standings.size
 
     @property
