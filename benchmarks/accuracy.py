@@ -2,23 +2,28 @@
 
 python benchmarks/accuracy.py [--styles routed plain vote] [--sets llmbar gsm8k] [--json]
 
-Each later style is compared with the first. The vote gets as many rationales as it takes to write
-the first style's number of tokens.
+Each later style is compared with the first. The vote gets as many rationales as it takes to match
+the first style's tokens, read and written, on the first few pairs.
 """
 
 import argparse
+import asyncio
 import json
+import math
 import random
-import time
 from collections import Counter
 from itertools import groupby, islice
+from statistics import fmean
 
 from public_data import DATA, require
 
 from mixgrm import Judge, read_examples
+from mixgrm.core.pairs import other_side
+from mixgrm.engines.loading import load_engine
 from mixgrm.evaluation.comparison import paired_test
-from mixgrm.evaluation.intervals import Point
-from mixgrm.evaluation.tally import Tally
+from mixgrm.evaluation.intervals import Point, figure_of
+
+STYLES = ["routed", "breadth", "depth", "hybrid", "plain", "vote"]
 
 
 def llmbar():
@@ -37,54 +42,77 @@ def gsm8k():
 SETS = {"llmbar": llmbar, "gsm8k": gsm8k}
 
 
-def measure(judge, examples):
-    tally, styles, tokens, points = Tally(), Counter(), 0, []
-    start = time.perf_counter()
-    for example, decision in judge.decide_all(examples):
-        tally.add(example, decision)
-        credit = 0.5 if decision.outcome in ("tie", "unsure") else decision.outcome == example.label
-        points.append(Point(credit, example.pair.conversation))
-        styles[decision.style] += 1
-        tokens += decision.completion_tokens
-    return points, {
+def tokens(decisions):
+    return sum(one.prompt_tokens + one.completion_tokens for one in decisions)
+
+
+def judged(engine, examples, styles, chunk):
+    """Takes turns over chunks, so that styles with the same prompt have it read only once."""
+    judges = {style: Judge(engine, style=style, concurrency=64) for style in styles}
+    if "vote" in styles[1:]:
+        few = (judges[styles[0]], Judge(engine, style="plain"))
+        first, plain = (tokens(judge.compare_many(examples[:8])) for judge in few)
+        judges["vote"] = Judge(engine, style="vote", votes=math.ceil(first / plain), concurrency=64)
+    decisions = {style: [] for style in styles}
+    for start in range(0, len(examples), chunk):
+        for style, judge in judges.items():
+            decisions[style] += judge.compare_many(examples[start : start + chunk])
+    return decisions, "vote" in styles and judges["vote"].settings.votes
+
+
+def points(examples, decisions):
+    """An undecided pair earns half, and a failed one nothing."""
+    return [
+        Point(0.5 if d.outcome in ("tie", "unsure") else d.outcome == e.label, e.pair.conversation)
+        for e, d in zip(examples, decisions, strict=True)
+    ]
+
+
+def figures(examples, decisions, reference):
+    lead, interval, p_value = paired_test(*(points(examples, d) for d in (decisions, reference)))
+    return {
         "pairs": len(examples),
-        "accuracy": round(tally.with_halves.mean, 3),
-        "interval": [round(end, 3) for end in tally.with_halves.interval()],
-        "right": tally.decided.total,
-        "outcomes": tally.outcomes,
-        "consistency": round(tally.consistency.mean, 3),
-        "styles": styles,
-        "tokens_written_per_pair": round(tokens / len(examples)),
-        "seconds": round(time.perf_counter() - start),
-        "cached_calls": judge.usage.cached_calls,
+        "accuracy": [round(one, 1) for one in figure_of(points(examples, decisions))[:3]],
+        "less_the_first": [round(one, 1) for one in (lead, *interval)],
+        "p_value": round(p_value, 4),
+        "outcomes": Counter(
+            {e.label: "right", other_side(e.label): "wrong"}.get(d.outcome, d.outcome)
+            for e, d in zip(examples, decisions, strict=True)
+        ),
+        "styles": Counter(one.style for one in decisions),
+        "tokens_read": round(fmean(one.prompt_tokens for one in decisions)),
+        "tokens_written": round(fmean(one.completion_tokens for one in decisions)),
     }
+
+
+class Shared:
+    """One loaded model for all judges, none of which may close it."""
+
+    def __init__(self, engine):
+        self.identity, self.steerable, self.complete = engine.identity, True, engine.complete
+
+    async def close(self):
+        pass
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    parser.add_argument("--styles", nargs="+", default=["routed", "plain"])
+    parser.add_argument("--styles", nargs="+", default=STYLES, choices=STYLES)
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
-    parser.add_argument("--concurrency", type=int, default=64)
+    parser.add_argument("--pairs", type=int, default=100)
+    parser.add_argument("--chunk", type=int, default=100)
     parser.add_argument("--json", action="store_true", help="one line for each run")
     args = parser.parse_args()
-    first = {}
-    for style in args.styles:
-        for name in args.sets:
-            examples, settings = SETS[name](), {"style": style, "concurrency": args.concurrency}
-            if style == "vote" and name in first:
-                with Judge(args.model, style="vote", votes=1) as judge:
-                    one_vote = measure(judge, examples[:10])[1]["tokens_written_per_pair"]
-                settings["votes"] = max(round(first[name][1] / one_vote), 1)
-            with Judge(args.model, **settings) as judge:
-                points, result = measure(judge, examples)
-            reference, _ = first.setdefault(name, (points, result["tokens_written_per_pair"]))
-            if reference is not points:
-                lead, interval, p_value = paired_test(points, reference)
-                result["less_the_first"] = [round(one, 1) for one in (lead, *interval)]
-                result["p_value"] = round(p_value, 4)
-            result = {"set": name, **settings, **result}
+    engine = load_engine(args.model)
+    for name in args.sets:
+        examples = SETS[name]()[: args.pairs]
+        decisions, votes = judged(Shared(engine), examples, args.styles, args.chunk)
+        for style, found in decisions.items():
+            result = {"set": name, "style": f"vote of {votes}" if style == "vote" else style}
+            result |= figures(examples, found, decisions[args.styles[0]])
             print(json.dumps(result, indent=None if args.json else 2), flush=True)
+    asyncio.run(engine.close())
 
 
 if __name__ == "__main__":
