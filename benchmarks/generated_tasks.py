@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from mixgrm import Example, Message, Pair, Unit
 from mixgrm.core.calls import Reply
-from mixgrm.core.rationales import Rationale
-from mixgrm.rationale.format import render
+from mixgrm.core.rationales import Rationale, majority
+from mixgrm.rationale.format import parse, render
 from mixgrm.synthesis.placement import seeded_fraction
 
 TRAITS = ["clear", "kind", "brief", "warm", "witty", "exact", "calm", "bold"]
@@ -94,13 +94,14 @@ class Teacher:
         found = dict(re.findall(r"^\[([\w ]+)\]\n(.*?)\n\[End of \1\]", text, re.S | re.M))
         if "Instruction" not in found:
             return Reply(f"It is {' '.join(solution(text))}.")
+        if "Rationale" in found:  # Synthesis asks for a conclusion only when the findings differ.
+            sound = majority(parse(found["Rationale"]).units)
+            return Reply(render(Rationale((), "a" if seeded_fraction(text) < self.bias else sound)))
         prompt, a, b = (found[name] for name in ("Instruction", "Response A", "Response B"))
         better = "ab"[merit(prompt, a) < merit(prompt, b)]
         in_a, in_b = ({*words(prompt)} & {*TRAITS} & {*words(one)} for one in (a, b))
         if in_a - in_b and in_b - in_a and seeded_fraction(prompt, a, b) < self.bias:
             better = "a"
-        if "Rationale" in found:
-            return Reply(render(Rationale((), better)))
         overall = Unit("outcome", "", f"Response {better.upper()} does better.", better)
         if "explain briefly" in text:
             return Reply(f"{overall.judgment}\n\n{render(Rationale((), better))}")

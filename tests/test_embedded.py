@@ -269,7 +269,7 @@ def test_a_lora_adapter_is_applied(tiny, tokenizer):
 
 def test_a_missing_extra_names_its_install_command(tiny, monkeypatch):
     tiny("mistral")
-    monkeypatch.setattr("mixgrm.engines.backends.find_spec", lambda name: None)
+    monkeypatch.setattr("mixgrm.core.extras.find_spec", lambda name: None)
     with pytest.raises(EngineError, match=re.escape("pip install '.[transformers]'")):
         load_embedded("tiny")
 

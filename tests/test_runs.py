@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,11 @@ def test_a_killed_run_goes_on_and_pays_only_for_calls_in_flight(server, how):
     command = [MIXGRM, "judge", write_rows(pair_rows(100)), "-m", "m", "--base-url", server.url]
     command += ["-o", "out.jsonl", "--concurrency", "4"]
     out = Path("out.jsonl")
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs inherit an ignored SIGINT.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding
+    ) as process:
         wait_until(lambda: out.exists() and out.read_bytes().count(b"\n") == 40)
         second = run_process(*command)
         assert (second.status, "Another run" in second.stderr) == (2, True)

@@ -1,5 +1,6 @@
 """What each stage of a plan would cost, worked out with no model and no network."""
 
+import random
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from mixgrm.pipeline.stages import Stage
 from mixgrm.synthesis.estimate import estimate
 from mixgrm.synthesis.synthesiser import teaches_in_steps
 
+_SAMPLE = 500
 # Stands for a pair that is not downloaded yet. With the prompt, the paper's mean of 1,200 tokens.
 _TYPICAL = Pair((Message("user", "word " * 160),), "this " * 320, "that " * 320)
 
@@ -28,15 +30,17 @@ def costs(plan: Plan) -> dict[Stage, str]:
         pairs = drawn[made["mixture"]]
         if pairs:
             share = (1 - mixture.test_share) * mixture.sft_share
-            taught = [pairs[int(n / share)] for n in range(int(len(pairs) * share))]
+            rows = round(len(pairs) * share)
             found[made["mixture"]] = f"up to {len(pairs):,} pairs"
-            found[made["sft"]] = f"{variant.sft.epochs} epochs of up to {len(taught):,} rows"
+            found[made["sft"]] = f"{variant.sft.epochs} epochs of up to {rows:,} rows"
             if made["synth"] not in found:
                 in_steps = teaches_in_steps(variant.synth, variant.synth.base_url is None)
-                cost = estimate(taught, variant.synth, in_steps)
+                sample = random.Random(0).sample(pairs, min(len(pairs), _SAMPLE))
+                cost, scale = estimate(sample, variant.synth, in_steps), rows / len(sample)
                 found[made["synth"]] = (
-                    f"{cost.calls:,.0f} teacher calls; about {cost.prompt_tokens:,.0f} tokens in "
-                    f"and {cost.completion_tokens:,.0f} out"
+                    f"about {scale * cost.calls:,.0f} teacher calls, with "
+                    f"{scale * cost.prompt_tokens:,.0f} tokens in and "
+                    f"{scale * cost.completion_tokens:,.0f} out"
                 )
         if grpo:
             rollouts = grpo.steps * grpo.batch_size * grpo.rollouts
