@@ -10,7 +10,6 @@ import multiprocessing
 import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +20,8 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, set_seed
 
 import mixgrm
+from mixgrm.core.calls import Reply
+from mixgrm.engines.embedded import Generation
 from mixgrm.engines.loading import load_engine
 
 VARIANTS = {
@@ -79,21 +80,24 @@ def save_student(folder, seed):
 class Forced:
     """Starts the rationale for the model. It knows one prompt, and could not follow another."""
 
-    steerable = True
+    steerable = False
 
     def __init__(self, engine, opening):
-        self.engine, self.opening = engine, opening
-        self.identity, self.close = f"{engine.identity} {opening}", engine.close
+        self.chat, self.backend, self.close = engine.chat, engine.backend, engine.close
+        # Encoded apart: joined to the prompt's last words, it would be one unknown token.
+        self.identity, self.opening = opening, self.chat.encode(opening)
 
     async def complete(self, request):
-        if request.choices:
-            return await self.engine.complete(request)
-        reply = await self.engine.complete(replace(request, prefill=self.opening))
-        return replace(reply, text=self.opening + reply.text)
+        prompt = self.chat.encode(self.chat.render(request)) + self.opening
+        assert self.chat.tokenizer.unk_token_id not in prompt
+        written = await self.backend.generate(Generation(prompt, request.max_tokens))
+        cut_off = written[-1] not in self.chat.stop_ids
+        return Reply(self.chat.decode(self.opening + written), cut_off, len(prompt), len(written))
 
 
-def scores(folder, opening=""):
-    engine = Forced(load_engine(str(folder), backend="transformers"), opening)
+def scores(folder, opening=None):
+    engine = load_engine(str(folder), backend="transformers")
+    engine = Forced(engine, opening) if opening else engine
     with mixgrm.Judge(engine, style="auto", max_tokens=32, concurrency=400, cache=False) as judge:
         card = mixgrm.evaluate(judge, draw(TEST_PAIRS, "test", held_out=True))
     score, match_rate = card.figures["score"], card.figures.get("match_rate")
