@@ -2,6 +2,7 @@
 
 python benchmarks/learning.py                 every variant, three seeds
 python benchmarks/learning.py --json          the mixed variant, one seed
+python benchmarks/learning.py --variants mixed --mismatch 0.3
 """
 
 import argparse
@@ -10,7 +11,7 @@ import multiprocessing
 import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
+from itertools import product, repeat
 from pathlib import Path
 from statistics import fmean
 
@@ -105,11 +106,12 @@ def scores(folder, opening=None):
     return found | {"match_rate": match_rate and match_rate.value}
 
 
-def run(variant, seed):
+def run(variant, seed, mismatch):
+    settings = {"mismatch": mismatch} | VARIANTS[variant]
     with tempfile.TemporaryDirectory() as name:
         start, sft, grpo = (Path(name, stage) for stage in ("start", "sft", "grpo"))
         save_student(start, seed)
-        rows = synthesised(draw(SFT_PAIRS, seed), seed=seed, **VARIANTS[variant])
+        rows = synthesised(draw(SFT_PAIRS, seed), seed=seed, **settings)
         mixgrm.train_sft(rows, start, sft, seed=seed, **SHARED, **SFT)
         more = {"held_out_share": 0, "rollouts_at_once": 256, "seed": seed}
         log = mixgrm.train_grpo(draw(RL_PAIRS, ~seed), sft, grpo, **SHARED, **GRPO, **more).log
@@ -118,7 +120,7 @@ def run(variant, seed):
             found[stage]["sampled_match_rate"] = round(
                 100 * fmean(x["match_rate"] for x in lines), 1
             )
-        if variant == "mismatched":  # The only one that has seen each style in each domain.
+        if settings["mismatch"]:  # Only these have seen each style in each domain.
             for style, opening in {"breadth": BREADTH_OPENING, "depth": DEPTH_OPENING}.items():
                 found[f"sft, {style} forced"] = scores(sft, opening)
     return found
@@ -129,6 +131,7 @@ def main():
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=VARIANTS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--mismatch", type=float, default=0, help="the share in the other style")
     args = parser.parse_args()
     cues = cue_accuracy(draw(SFT_PAIRS, 0), draw(4000, 0, held_out=True))
     cues = {cue: round(100 * fmean(right), 1) for cue, right in cues.items()}
@@ -136,7 +139,7 @@ def main():
     # One thread each, so that a result does not depend on the number of cores.
     torch.set_num_threads(1)
     if args.json:
-        found = run("mixed", args.seeds[0])
+        found = run("mixed", args.seeds[0], args.mismatch)
         headline = {"accuracy": found["grpo"]["accuracy"], "sft_accuracy": found["sft"]["accuracy"]}
         headline = {name: round(percent / 100, 4) for name, percent in headline.items()}
         print(json.dumps(headline | {"pairs": TEST_PAIRS, "percent": found | {"cues": cues}}))
@@ -145,7 +148,7 @@ def main():
     context = multiprocessing.get_context("spawn")
     seeds, variants = zip(*product(args.seeds, args.variants), strict=True)
     with ProcessPoolExecutor(os.cpu_count(), context, torch.set_num_threads, [1]) as pool:
-        for found in pool.map(run, variants, seeds):
+        for found in pool.map(run, variants, seeds, repeat(args.mismatch)):
             print(json.dumps(found), flush=True)
 
 
