@@ -92,7 +92,7 @@ class ServerEngine:
         body = {"messages": messages, **optional, **self._fixed}
         try:
             # The raw body: the typed client is slow on log-probabilities and hides error fields.
-            raw = await self._client.post("/chat/completions", body=body, cast_to=bytes)
+            raw = await self._client.post(f"{self._url}/chat/completions", body=body, cast_to=bytes)
         except openai.APIStatusError as error:
             self._reached = True
             return classify(error.status_code, error.body, error.response.headers, optional)
