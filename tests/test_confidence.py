@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from pathlib import Path
 
 import pytest
 from conftest import invoke, pair_rows, write_rows
@@ -93,3 +94,11 @@ def test_a_target_that_the_pairs_cannot_support_is_refused(cli):
         calibrate("few-run.jsonl")
     with pytest.raises(InputError, match=r"such as 0\.9"):
         calibrate("run.jsonl", 90)
+
+
+@pytest.mark.parametrize("output", ["run.jsonl", "linked.jsonl"])
+def test_a_calibration_never_replaces_its_run_under_any_name(cli, output):
+    cli(write_rows(pair_rows(3)), "-o", "run.jsonl")
+    Path("linked.jsonl").hardlink_to("run.jsonl")
+    refused = invoke("calibrate", "run.jsonl", "-o", output, "--overwrite")
+    assert refused.status == 2 and "is the input" in refused.stderr

@@ -116,7 +116,7 @@ def calibrate(
     from mixgrm.cli.evaluate_run import show_calibration
     from mixgrm.evaluation.calibration import calibrate
 
-    if output.resolve() == run.resolve():
+    if output.exists() and run.exists() and output.samefile(run):
         raise InputError(f"{output} is the input. Choose another file for the calibration.")
     if output.exists() and not overwrite:
         raise InputError(f"{output} exists. Choose another file, or add --overwrite.")
