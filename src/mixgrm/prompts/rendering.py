@@ -29,7 +29,6 @@ _OPTIONAL = {"solution", "principles"}
 _OPTIONS: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "auto_reload": False}
 _FILES = PackageLoader("mixgrm.prompts")
 _BUILT_IN = Environment(loader=_FILES, **_OPTIONS)
-_BUILT_IN.globals.clear()  # Ours use none, and copying them is half the cost of a rendering.
 
 
 class Prompts:
