@@ -5,13 +5,12 @@ python benchmarks/synthesis_scale.py [--json] [--sizes N ...]
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections import deque
 from pathlib import Path
+
+from timed_command import timed_command
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from scripted import ScriptedServer, teacher
@@ -26,22 +25,12 @@ def measure(size):
             for i in range(size):
                 row = {"prompt": f"Task {i}.", "chosen": f"good {FILLER}", "rejected": FILLER}
                 print(json.dumps(row | {"domain": ["preference", "correctness"][i % 2]}), file=file)
-        command = [
-            Path(sys.executable).with_name("mixgrm"),
-            "synth",
-            "pairs.jsonl",
-            "-o",
-            "sft.jsonl",
-        ]
+        command = ["synth", "pairs.jsonl", "-o", "sft.jsonl"]
         command += ["--model", "scripted", "--base-url", server.url, "--cache-dir", "cache"]
         result = {"examples": size}
         for run in ("first", "cached"):
-            start = time.perf_counter()
-            process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
-            result[f"{run}_seconds"] = round(time.perf_counter() - start, 1)
-            result[f"{run}_peak_mb"] = round(usage.ru_maxrss / 1024)
+            found = timed_command(folder, *command)
+            result |= {f"{run}_seconds": found["seconds"], f"{run}_peak_mb": found["mb"]}
         with Path(folder, "sft.jsonl").open() as file:
             assert sum(1 for _ in file) == size
     return result

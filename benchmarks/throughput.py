@@ -7,10 +7,7 @@ python benchmarks/throughput.py --scale 100000 1000000     time and memory, firs
 import argparse
 import asyncio
 import json
-import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +15,7 @@ from statistics import median
 
 import openai
 from instant_server import free_port, instant_server, pair_rows
+from timed_command import timed_command
 
 from mixgrm import Judge
 
@@ -62,19 +60,9 @@ def write_pairs(folder, count):
         file.writelines(json.dumps(row) + "\n" for row in pair_rows(count))
 
 
-def command(folder, *words):
-    """Its seconds, start-up included, and its peak memory."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([sys.executable, "-m", "mixgrm", *words], cwd=folder, **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return {"seconds": round(time.perf_counter() - start, 1), "mb": round(usage.ru_maxrss / 1024)}
-
-
 def judge_file(folder, url):
     model = ["--model", "m", "--base-url", url, "--cache-dir", "cache"]
-    return command(folder, "judge", "pairs.jsonl", "-o", "results.jsonl", *model)
+    return timed_command(folder, "judge", "pairs.jsonl", "-o", "results.jsonl", *model)
 
 
 def by_command(url, count):
@@ -101,7 +89,7 @@ def at_scale(url, count):
         if count <= 100_000:
             found["cached"] = judge_file(folder, url)
             for name in ("score", "report"):
-                found[name] = command(folder, name, "results.jsonl")
+                found[name] = timed_command(folder, name, "results.jsonl")
     return found
 
 

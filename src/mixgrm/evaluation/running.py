@@ -8,15 +8,14 @@ from pathlib import Path
 
 from mixgrm.core.decisions import Decision
 from mixgrm.core.errors import InputError
+from mixgrm.core.paths import PathLike
 from mixgrm.data.sources import Rows, checked_examples
-from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, OWN_PAIRS, PAPER, PAPERS_FIVE
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, OWN_PAIRS, PAPER, parts_of
 from mixgrm.evaluation.benchmarks.loading import Placed, load_benchmark, own_pairs, sampled
 from mixgrm.evaluation.scoring import Scorecard, score
 from mixgrm.judging.judge import Judge
 from mixgrm.judging.records import RECORD_FORMAT, Record, record_of
 from mixgrm.runs.results import Results, Write
-
-PathLike = str | os.PathLike[str]
 
 
 def is_benchmark(name: object) -> bool:
@@ -38,7 +37,7 @@ class Exam:
                 name, sampled(own_pairs(checked_examples(benchmark)), OWN_PAIRS, limit, seed)
             )
         pairs = []
-        for name in PAPERS_FIVE if benchmark == PAPER else [str(benchmark)]:
+        for name in parts_of(str(benchmark)):
             path = data and os.fspath(Path(data, name) if benchmark == PAPER else data)
             pairs += sampled(load_benchmark(name, path or None), BENCHMARKS[name], limit, seed)
         return cls(str(benchmark), pairs)

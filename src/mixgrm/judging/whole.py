@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from mixgrm.core.calls import Reply, Request
 from mixgrm.core.decisions import Pass, Style
@@ -50,15 +50,12 @@ class WholeReplies:
         def can_conclude(reply: Reply) -> bool:
             return asker.caller.engine.steerable and not dialect and bool(answer_of(reply))
 
-        markers: dict[str, Marker | None] = {}
-
-        def marker_of(reply: Reply) -> Marker | None:
-            if reply.text not in markers:
-                markers[reply.text] = find_verdict(ours(reply.text), judged)
-            return markers[reply.text]
+        @cache
+        def marker_in(text: str) -> Marker | None:
+            return find_verdict(ours(text), judged)
 
         def usable(reply: Reply) -> bool:
-            return not reply.cut_off and (can_conclude(reply) or bool(marker_of(reply)))
+            return not reply.cut_off and (can_conclude(reply) or bool(marker_in(reply.text)))
 
         request = Request(messages, asker.settings.max_tokens, weigh_verdict=True)
         reply = await asker.write(request, usable)
@@ -66,7 +63,7 @@ class WholeReplies:
         if reply.cut_off:
             return written(reason="cut off", detail=str(cut_off("reply", reply)))
         units, _ = parse_reasoning(text := ours(reply.text))
-        if marker := marker_of(reply):
+        if marker := marker_in(reply.text):
             p_a = _p_a(reply, marker) if text == reply.text else None
             return written(verdict=marker.verdict, p_a=p_a, units=units)
         made = written(units=units)

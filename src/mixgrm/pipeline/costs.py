@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mixgrm.core.pairs import Example, Message, Pair
-from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, PAPER, PAPERS_FIVE
+from mixgrm.evaluation.benchmarks.catalogue import BENCHMARKS, parts_of
+from mixgrm.evaluation.running import is_benchmark
 from mixgrm.mixture.catalogue import SOURCES, copy_of
 from mixgrm.mixture.drawing import draw_mixture
 from mixgrm.pipeline.plan import Plan
@@ -47,11 +48,9 @@ def costs(plan: Plan) -> dict[Stage, str]:
             found[made["grpo"]] = f"{rollouts:,} rollouts of up to {grpo.max_tokens:,} tokens"
         for (_, name), stage in trial.evaluations.items():
             if variant.eval.limit:
-                count = variant.eval.limit * (len(PAPERS_FIVE) if name == PAPER else 1)
-                found[stage] = f"up to {count:,} pairs"
-            elif name in (*BENCHMARKS, PAPER):
-                parts = PAPERS_FIVE if name == PAPER else [name]
-                found[stage] = f"{sum(BENCHMARKS[one].items for one in parts):,} rows"
+                found[stage] = f"up to {variant.eval.limit * len(parts_of(name)):,} pairs"
+            elif is_benchmark(name):
+                found[stage] = f"{sum(BENCHMARKS[one].items for one in parts_of(name)):,} rows"
             elif name == TEST and pairs:
                 found[stage] = f"up to {round(len(pairs) * mixture.test_share):,} pairs"
     return found

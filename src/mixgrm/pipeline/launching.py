@@ -25,15 +25,15 @@ _LOOPBACK = "127.0.0.1"
 
 
 def run_stage(stage: Stage) -> None:
-    started, table = time.monotonic(), stage.table
+    started, table, failed = time.monotonic(), stage.table, 0
     if isinstance(table, EvalTable):
         failed = _evaluate(stage, table)
     elif isinstance(table, SynthTable):
         failed = _synthesise(stage, table)
     elif isinstance(table, TrainingTable):
-        failed = _train(stage, table)
+        _train(stage, table)
     else:
-        failed, _ = _call(stage.command(overwrite=True))
+        _call(stage.command(overwrite=True))
     stage.finish(failed, time.monotonic() - started)
 
 
@@ -52,7 +52,7 @@ def _synthesise(stage: Stage, table: SynthTable) -> int:
     return statuses["failed"]
 
 
-def _train(stage: Stage, table: TrainingTable) -> int:
+def _train(stage: Stage, table: TrainingTable) -> None:
     # A kill can come between the model's last file and the stage's record.
     if not (stage.output / RECORD_NAME).exists():
         config = table.accelerate and f"--config_file={accelerate_file(table.accelerate)}"
@@ -60,7 +60,6 @@ def _train(stage: Stage, table: TrainingTable) -> int:
             _call(stage.command(), ["-m", "accelerate.commands.launch", config] if config else [])
         except EngineError as error:
             raise EngineError(f"{error} To train it afresh, delete {stage.output}.") from None
-    return 0
 
 
 def _evaluate(stage: Stage, table: EvalTable) -> int:
@@ -71,7 +70,7 @@ def _evaluate(stage: Stage, table: EvalTable) -> int:
             served["base_url"] = stack.enter_context(_vllm(model, table.vllm, table.vllm_port))
             # Replies are kept by URL and name, and other weights may come to have both.
             served["cache_dir"] = str(stage.folder)
-        _, printed = _call(stage.command(json=True, **served), rows_may_fail=True)
+        printed = _call(stage.command(json=True, **served), rows_may_fail=True)
     # A crash has the status of failed rows, but prints no score.
     if not printed.strip():
         raise EngineError("The evaluation stopped early. The same command goes on from here.")
@@ -80,7 +79,7 @@ def _evaluate(stage: Stage, table: EvalTable) -> int:
 
 def _call(
     words: list[str], launcher: list[str] | None = None, *, rows_may_fail: bool = False
-) -> tuple[int, str]:
+) -> str:
     logger.info("$ %s", shlex.join(["mixgrm", *words]))
     command = [sys.executable, *(launcher or []), "-m", "mixgrm", *words]
     with _process(command, subprocess.PIPE if rows_may_fail else 2) as process:
@@ -90,7 +89,7 @@ def _call(
             f"This stage ended with status {process.returncode}. The finished ones are kept, and "
             "the same command goes on from here."
         )
-    return process.returncode, printed
+    return printed
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mixgrm.evaluation.benchmarks.catalogue import PAPER, PAPERS_FIVE
+from mixgrm.evaluation.benchmarks.catalogue import PAPER, PAPERS_FIVE, parts_of
 from mixgrm.pipeline.settings import TEST, Recipe, Table, Variant
 from mixgrm.pipeline.stages import Product, Stage
 
@@ -43,9 +43,7 @@ class Plan:
 
         made, sources = trial.made, variant.mixture.sources
         named = (*variant.mixture.exclude, *variant.eval.benchmarks)
-        excluded = sorted(
-            {one for name in named for one in (PAPERS_FIVE if name == PAPER else [name])} - {TEST}
-        )
+        excluded = sorted({one for name in named for one in parts_of(name)} - {TEST})
         made["mixture"] = mixture = stage(
             "mixture",
             variant.mixture,

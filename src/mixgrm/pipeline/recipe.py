@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mixgrm.core.errors import InputError
+from mixgrm.core.paths import PathLike
 from mixgrm.data.text import file_text
 from mixgrm.pipeline import settings
 from mixgrm.pipeline.settings import Recipe, Variant
@@ -30,9 +31,9 @@ _KEYS: dict[str, type[settings.Table]] = {
 
 
 def load_recipe(
-    name: str | os.PathLike[str],
+    name: PathLike,
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: PathLike | None = None,
     data: Mapping[str, str] | None = None,
 ) -> Recipe:
     """`name` is a file or a shipped recipe. `output` and `data` go before the recipe's own."""

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mixgrm.core.errors import InputError
+from mixgrm.core.paths import PathLike
 from mixgrm.pipeline.checking import check_recipe, check_students, machine_problems
 from mixgrm.pipeline.launching import run_stage
 from mixgrm.pipeline.plan import Plan, Trial
@@ -20,7 +21,6 @@ from mixgrm.runs.results import locked, replacing
 logger = logging.getLogger(__name__)
 
 RUN_FORMAT = "mixgrm.run/1"
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 
 from mixgrm.core.pairs import Verdict
 from mixgrm.rationale.markers import Marker, markers_in
@@ -93,7 +94,7 @@ def _contested(text: str, last: _Said, said: list[_Said], *, suspect: bool) -> b
 def _said_in(text: str) -> Iterator[_Said]:
     written = hide(text, SOLUTION) if SOLUTION_OPEN in text else text
     text = hide(written, SUB_VERDICT_LINE)
-    units_end = None
+    units_end = cache(lambda: _units_end(written))  # Most replies never need it.
     # In a JSON reply, the quotation marks are the judge's own.
     spoken = text if _JSON_OBJECT.match(text.lstrip("~")) else hide_quotes(text)
     for marker in markers_in(text):
@@ -110,7 +111,7 @@ def _said_in(text: str) -> Iterator[_Said]:
             yield _Said(_Voice.MENTIONED, marker)
         elif final:
             yield _Said(_Voice.FINAL, marker)
-        elif marker.start >= (units_end := _units_end(written) if units_end is None else units_end):
+        elif marker.start >= units_end():
             on_its_own = alone and _ENDS_THE_LINE.match(text, marker.end)
             stated = label or closes or on_its_own or _WINS.match(text, marker.end)
             yield _Said(_Voice.STATED if stated else _Voice.MENTIONED, marker)

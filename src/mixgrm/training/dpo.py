@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from typing import Any
 
+from mixgrm.core.paths import PathLike
 from mixgrm.data.examples import BadRow
 from mixgrm.data.messages import as_messages
 from mixgrm.data.sources import Rows, checked_examples
 from mixgrm.training.questions import require_rows
-from mixgrm.training.runs import PathLike, Trained, begin
+from mixgrm.training.runs import Trained, begin
 from mixgrm.training.settings import DpoSettings
 
 

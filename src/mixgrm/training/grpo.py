@@ -4,9 +4,10 @@ from collections import Counter
 from typing import Any
 
 from mixgrm.core.pairs import Example
+from mixgrm.core.paths import PathLike
 from mixgrm.data.sources import Rows
 from mixgrm.training.questions import draw_batches, hold_out, prompts_of, require_rows, usable_pairs
-from mixgrm.training.runs import PathLike, Trained, begin
+from mixgrm.training.runs import Trained, begin
 from mixgrm.training.settings import GrpoSettings
 from mixgrm.training.student import Student
 

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from mixgrm.core.paths import PathLike
 from mixgrm.judging.trained import Stage, TrainedModel
 from mixgrm.training.folder import RunFolder
 from mixgrm.training.questions import described
@@ -20,7 +21,6 @@ logger = logging.getLogger(__name__)
 
 Chosen = TypeVar("Chosen", bound=TrainSettings, covariant=True)
 _Given = TypeVar("_Given", bound=TrainSettings)
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import pyarrow.parquet
 
 from mixgrm.core.errors import InputError
 from mixgrm.core.pairs import Example
+from mixgrm.core.paths import PathLike
 from mixgrm.data.sources import Rows
 from mixgrm.engines.chat_format import load_tokenizer
 from mixgrm.judging.trained import RECORD_NAME
 from mixgrm.training.grpo import split_pairs
 from mixgrm.training.questions import balanced, described
-from mixgrm.training.runs import PathLike
 from mixgrm.training.settings import GrpoSettings
 from mixgrm.training.student import Student
 

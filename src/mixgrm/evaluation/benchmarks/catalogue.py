@@ -253,6 +253,12 @@ BENCHMARKS = {
 PAPER = "paper"
 PAPERS_FIVE = [name for name, benchmark in BENCHMARKS.items() if benchmark.paper]
 
+
+def parts_of(name: str) -> list[str]:
+    """The paper's five for its name. Any other name stands for itself."""
+    return PAPERS_FIVE if name == PAPER else [name]
+
+
 OWN = "own"
 OWN_PAIRS = Benchmark(
     "Your pairs",
